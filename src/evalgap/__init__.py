@@ -1,0 +1,1 @@
+"""How high can the failure rate be in deployment, given a safety eval and real traffic?"""

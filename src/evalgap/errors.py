@@ -1,0 +1,19 @@
+"""The error that users can fix, and the wording that its messages share."""
+
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Bad input or usage. The message names the file, the place and the fix."""
+
+
+def quote(value: object, width: int = 60) -> str:
+    """A user's value as it appears in a message: quoted, short, control characters escaped."""
+    text = str(value)
+    return repr(text if len(text) <= width else text[: width - 1] + "…")
+
+
+def quote_some(values: Iterable[object], most: int = 12) -> str:
+    listed = list(values)
+    rest = f" and {len(listed) - most:,} more" if len(listed) > most else ""
+    return ", ".join(map(quote, listed[:most])) + rest

@@ -1,0 +1,1 @@
+"""Files and frames to two tables: eval results and traffic."""

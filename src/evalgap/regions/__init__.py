@@ -1,0 +1,1 @@
+"""Regions of traffic, and the blind spots among them."""

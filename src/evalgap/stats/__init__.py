@@ -1,0 +1,1 @@
+"""Intervals and sampling designs, as pure functions of numbers."""

@@ -1,0 +1,1 @@
+"""The jobs that the commands and the library share, and their results."""
