@@ -46,7 +46,7 @@ def _saddle(weights: Floats, counts: Floats) -> float:
     """The minimum of M(s)/s on (0, 1), by Newton's method kept inside a bracket."""
     low, high = 0.0, 1.0
     mean, variance = counts @ weights, counts @ weights**2
-    point = min(0.5, (np.sqrt(mean**2 + 4 * variance) - mean) / (2 * variance))
+    point = min(0.5, float(np.sqrt(mean**2 + 4 * variance) - mean) / float(2 * variance))
     for _ in range(100):
         tilted = weights / (1 - point * weights)
         slope = counts @ tilted - 1 / point
