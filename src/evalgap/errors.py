@@ -1,5 +1,6 @@
 """The error that users can fix, and the wording that its messages share."""
 
+import re
 from collections.abc import Iterable
 
 
@@ -17,3 +18,8 @@ def quote_some(values: Iterable[object], most: int = 12) -> str:
     listed = list(values)
     rest = f" and {len(listed) - most:,} more" if len(listed) > most else ""
     return ", ".join(map(quote, listed[:most])) + rest
+
+
+def printable(text: str) -> str:
+    """Without the codes that would move a terminal's cursor, recolour it or reverse its text."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", "\ufffd", text)

@@ -1,0 +1,114 @@
+"""Which columns and rows of the inputs to use."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypeAlias
+
+import polars as pl
+
+from evalgap.errors import InputError, quote, quote_some
+from evalgap.readers import cells
+from evalgap.readers.table import Table, missing_column, names_of
+
+Unit: TypeAlias = Literal["turn", "conversation"]
+Where: TypeAlias = Mapping[str, Sequence[str]]
+ANY_VALUE = "*"
+SEPARATOR = "\x1f"
+
+USUAL_NAMES = {
+    "id": ("id", "sample_id", "item_id"),
+    "text": ("text", "prompt", "input", "question"),
+    "conversation": ("conversation_id", "conversation", "session_id", "thread_id"),
+    "reply": ("reply", "response", "output", "completion"),
+    "history": ("history",),
+    "time": ("time", "timestamp", "created_at"),
+    "model": ("model",),
+}
+USUAL_OUTCOMES = ("failed", "loss", "passed")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The user's choices. None means the usual names."""
+
+    id: str | None = None
+    text: str | None = None
+    conversation: str | None = None
+    cluster: str | None = None
+    by: tuple[str, ...] = ()
+    score: str | None = None
+    failed: tuple[str, ...] = ()
+    passed: tuple[str, ...] = ()
+    threshold: float | None = None
+    unit: Unit = "turn"
+    where: Where = field(default_factory=dict)
+    traffic_where: Where = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.unit not in ("turn", "conversation"):
+            raise InputError(f"--unit is {quote(self.unit)}. Give 'turn' or 'conversation'.")
+
+    @property
+    def header_names(self) -> list[str]:
+        """Names by which a header can be told from a title above it."""
+        named = [self.id, self.text, self.score, *self.failed, *self.passed, *self.by]
+        return [*filter(None, named), *USUAL_OUTCOMES, *USUAL_NAMES["id"], *USUAL_NAMES["text"]]
+
+    def locate(self, table: Table, role: str) -> str | None:
+        """The column for a role: the named one where this table has it, else the usual one."""
+        found = table.find(getattr(self, role, None), *USUAL_NAMES[role])
+        is_a_transcript = role == "conversation" and found and table.kind(found).is_nested()
+        return None if is_a_transcript else found
+
+    def check_named(self, tables: list[Table]) -> None:
+        """A named column may be missing from some inputs, but not from all."""
+        for role in ("id", "text", "conversation"):
+            name = getattr(self, role)
+            if name and not any(table.find(name) for table in tables):
+                raise missing_column(tables, name, f"--{role}")
+
+    def region(self, table: Table) -> pl.Expr:
+        parts = [cells.text(table, table.require(name, "--by")).fill_null("") for name in self.by]
+        return pl.concat_str(parts, separator=SEPARATOR) if len(parts) > 1 else parts[0]
+
+
+def distinct(tables: Iterable[Table], name: str) -> list[str]:
+    """The values that a column takes, in the tables that have it."""
+    values: dict[str, str] = {}
+    for table in tables:
+        if column := table.find(name):
+            with table.reading():
+                seen = table.rows.select(value=cells.text(table, column).unique()).collect()
+            seen = seen.sort("value").select(key=cells.key(pl.col("value")), value="value")
+            values.update(seen.filter(pl.col("key") != "").iter_rows())
+    return sorted(values.values())
+
+
+def pick_rows(tables: list[Table], where: Where, option: str) -> list[Table]:
+    """Keep the rows that have one of the given values in each given column."""
+    for name, values in where.items():
+        columns = [table.require(name, option) for table in tables]
+        if ANY_VALUE in values:
+            continue
+        offered = distinct(tables, name)
+        if absent := [value for value in values if not has_value(offered, value)]:
+            raise InputError(
+                f"{names_of(tables)} has no row whose {quote(name)} is {quote(absent[0])}. Give "
+                f"{option} one of: {quote_some(offered)}."
+            )
+        wanted = _keys(values)
+        tables = [
+            replace(
+                table, rows=table.rows.filter(cells.key(cells.text(table, column)).is_in(wanted))
+            )
+            for table, column in zip(tables, columns, strict=True)
+        ]
+    return tables
+
+
+def has_value(offered: Sequence[str], value: str) -> bool:
+    return _keys([value])[0] in _keys(offered)
+
+
+def _keys(values: Sequence[str]) -> list[str]:
+    return pl.select(cells.key(pl.lit(pl.Series(values, dtype=pl.String)))).to_series().to_list()

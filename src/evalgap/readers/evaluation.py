@@ -1,0 +1,138 @@
+"""Eval results, with the repeats of each item tied together."""
+
+import shlex
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from evalgap.errors import InputError, quote, quote_some
+from evalgap.readers import cells
+from evalgap.readers.columns import SEPARATOR, Columns, distinct, pick_rows
+from evalgap.readers.losses import Outcome, choose_outcomes, read_losses
+from evalgap.readers.table import PLACE, REPEAT_OF, Table, names_of, plain_name
+
+# Records that agree in any of these are repeats of one item.
+_LINKS = ("id", "same_input", "conversation", "cluster")
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    name: str
+    # Columns: item (numbered from 0), loss, and where known text, conversation, region and score.
+    records: pl.DataFrame
+    outcomes: tuple[str, ...]
+    models: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    def summarise(self, *by: str) -> pl.DataFrame:
+        """For each item: its mean scored loss, and its mean with unscored as 0 and as 1."""
+        loss = pl.col("loss")
+        return self.records.group_by("item", *by, maintain_order=True).agg(
+            rate=loss.mean(), low=loss.fill_null(0).mean(), high=loss.fill_null(1).mean()
+        )
+
+    @cached_property
+    def items(self) -> pl.DataFrame:
+        return self.summarise()
+
+
+def read_evaluation(tables: list[Table], columns: Columns, *, pool: bool = False) -> Evaluation:
+    """With `pool`, results of several models are acceptable."""
+    tables = pick_rows(tables, columns.where, "--where")
+    if not pool:
+        _refuse_mixtures(tables, columns)
+    outcomes = choose_outcomes(tables, columns)
+    parts = [_records(table, outcomes[n], columns, n) for n, table in enumerate(tables)]
+    records = pl.concat(parts, how="diagonal")
+    if records.is_empty():
+        raise InputError(
+            f"{names_of(tables)} has no rows of results. Check the step that wrote it."
+        )
+    if columns.unit == "conversation" and "conversation" in records:
+        records = records.with_columns(loss=_conversation_loss())
+    records = records.with_columns(item=_item_numbers(records))
+    notes = [note for table in tables for note in table.notes]
+    if not set(_LINKS).intersection(records.columns):
+        notes.append(
+            "The eval has no id or text, so each row counts as a separate item. If rows repeat, "
+            "name the column that shows it with --cluster."
+        )
+    return Evaluation(
+        name=names_of(tables),
+        records=records.drop(PLACE, "id", "same_input", "cluster", strict=False),
+        outcomes=tuple(dict.fromkeys(outcome.column for outcome in outcomes)),
+        models=tuple(distinct(tables, "model")),
+        notes=tuple(dict.fromkeys(notes)),
+    )
+
+
+def _refuse_mixtures(tables: list[Table], columns: Columns) -> None:
+    chosen = {plain_name(name) for name in (*columns.where, *columns.by)}
+    for subject in dict.fromkeys(subject for table in tables for subject in table.subjects):
+        if plain_name(subject) not in chosen and len(values := distinct(tables, subject)) > 1:
+            raise InputError(
+                f"{names_of(tables)} mixes results for {len(values)} values of {quote(subject)}: "
+                f"{quote_some(values)}. Pick one, as in --where "
+                f"{shlex.quote(f'{subject}={values[0]}')}, or pool them with --where '{subject}=*'."
+            )
+
+
+def _records(table: Table, outcome: Outcome, columns: Columns, number: int) -> pl.DataFrame:
+    losses = read_losses(table, outcome)
+    wanted = {
+        role: cells.filled(cells.text(table, found))
+        for role in ("id", "text", "conversation")
+        if (found := columns.locate(table, role))
+    }
+    is_log = table.scores is not None
+    if REPEAT_OF in table.columns:
+        wanted["same_input"] = table.column(REPEAT_OF)
+    elif "text" in wanted and not is_log:
+        wanted["same_input"] = wanted["text"].str.normalize().str.replace_all(r"\s+", " ")
+    if "id" in wanted and is_log and (task := table.find("task")):
+        wanted["id"] = pl.concat_str(cells.text(table, task), wanted["id"], separator=SEPARATOR)
+    elif "id" in wanted and "text" in wanted:
+        # Files often number their rows alike. Where there is text, it shows the true repeats.
+        scope = pl.when(wanted["text"].is_not_null()).then(pl.lit(f"{number}{SEPARATOR}"))
+        wanted["id"] = scope.fill_null("") + wanted["id"]
+    if columns.cluster:
+        cluster = cells.text(table, table.require(columns.cluster, "--cluster"))
+        wanted["cluster"] = cells.filled(cells.key(cluster))
+    if columns.by:
+        wanted["region"] = columns.region(table)
+    if score := table.find(columns.score):
+        wanted["score"] = cells.number(table, score)
+    return table.collect(wanted).with_columns(losses)
+
+
+def _conversation_loss() -> pl.Expr:
+    """A conversation is as bad as its worst turn, and unknown while an unscored one could be."""
+    loss = pl.col("loss")
+    worst = pl.when((loss.max() == 1) | ~loss.has_nulls()).then(loss.max()).over("conversation")
+    return pl.when(pl.col("conversation").is_null()).then(loss).otherwise(worst)
+
+
+def _item_numbers(records: pl.DataFrame) -> pl.Series:
+    """The groups that shared ids, texts and clusters join records into, directly or not."""
+    rows = records.with_row_index("row")
+    own = rows["row"].to_numpy()
+    firsts = [
+        rows.select(pl.when(pl.col(link).is_not_null()).then(pl.min("row").over(link)))
+        .to_series()
+        .fill_null(rows["row"])
+        .to_numpy()
+        for link in _LINKS
+        if link in records
+    ]
+    firsts = [first for first in firsts if (first != own).any()] or [own]
+    group = np.minimum.reduce(firsts)
+    if any((group[first] != group).any() for first in firsts):
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
+        ends = np.tile(own, len(firsts)), np.concatenate(firsts)
+        links = coo_array((np.ones(len(ends[0])), ends), shape=(len(own), len(own)))
+        group = connected_components(links, directed=False)[1]
+    return pl.Series(np.unique(group, return_inverse=True)[1])

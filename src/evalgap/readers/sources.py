@@ -1,0 +1,133 @@
+"""From what the user names to the content of files."""
+
+import bz2
+import glob
+import gzip
+import io
+import lzma
+import os
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any
+
+from evalgap.errors import InputError
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+MIB = 2**20
+# Up to this size a file may be as a person saved it. Above, it must be as programs write it.
+MOST_HAND_SAVED_BYTES = 16 * MIB
+MOST_UNPACKED_BYTES = 4096 * MIB
+UNPACKED_BYTES_ALWAYS_ALLOWED = 256 * MIB
+MOST_UNPACKING_RATIO = 200
+
+_UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"\x28\xb5\x2f\xfd": zstd.open,
+    b"\xfd7zXZ": lzma.open,
+    b"BZh9": bz2.open,
+}
+
+
+@dataclass(frozen=True)
+class File:
+    """One input. Its content stays on disk unless it had to be unpacked or came from a pipe."""
+
+    name: str
+    content: Path | bytes
+    from_folder: bool = False
+
+    @cached_property
+    def size(self) -> int:
+        return len(self.content) if isinstance(self.content, bytes) else self.content.stat().st_size
+
+    @property
+    def is_small(self) -> bool:
+        return self.size <= MOST_HAND_SAVED_BYTES
+
+    def open(self) -> IO[bytes]:
+        content = self.content
+        return io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
+
+    def read(self, most: int = -1) -> bytes:
+        with self.open() as stream:
+            return stream.read(most)
+
+    @cached_property
+    def text(self) -> str:
+        from charset_normalizer import from_bytes
+
+        # Left to choose among all code pages, the library mistakes short files for exotic ones.
+        encodings = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+        best = from_bytes(
+            self.read(), cp_isolation=encodings, preemptive_behaviour=False, threshold=10
+        ).best()
+        if best is None:
+            raise InputError(f"{self.name} is not text in a known encoding. Save it as UTF-8.")
+        return str(best)
+
+
+def open_files(source: str | os.PathLike[str]) -> Iterator[File]:
+    """The files that a path, folder or glob names, in name order; `-` is standard input."""
+    name = os.fspath(source)
+    if name == "-":
+        yield _unpacked(File("standard input", sys.stdin.buffer.read()))
+        return
+    path = Path(name).expanduser()
+    # Path.glob takes no absolute pattern.
+    matches = [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
+    found = {file: file != match for match in matches for file in _files_in(match)}
+    if not found:
+        problem = "holds no files" if path.exists() else "does not exist"
+        raise InputError(f"{name} {problem}. Check the path.")
+    for file, from_folder in sorted(found.items()):
+        try:
+            # A pipe can be read only once.
+            content = file if file.is_file() else file.read_bytes()
+            yield _unpacked(File(str(file), content, from_folder))
+        except OSError as error:
+            raise InputError(f"Cannot read {file}: {error.strerror}.") from error
+
+
+def _files_in(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    hidden = (".", "_SUCCESS", "~$")
+    return [
+        file
+        for file in path.rglob("*")
+        if file.is_file() and not any(p.startswith(hidden) for p in file.relative_to(path).parts)
+    ]
+
+
+def unpacked_limit(packed_size: int) -> int:
+    allowed = max(UNPACKED_BYTES_ALWAYS_ALLOWED, MOST_UNPACKING_RATIO * packed_size)
+    return min(allowed, MOST_UNPACKED_BYTES)
+
+
+def _unpacked(file: File) -> File:
+    start = file.read(8)
+    unpack = next((opener for magic, opener in _UNPACKERS.items() if start.startswith(magic)), None)
+    if unpack is None:
+        return file
+    limit = unpacked_limit(file.size)
+    content = io.BytesIO()
+    try:
+        with file.open() as packed, unpack(packed) as stream:
+            while content.tell() <= limit and (block := stream.read(4 * MIB)):
+                content.write(block)
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
+        raise InputError(f"{file.name} is damaged or cut short ({error}). Copy it again.") from None
+    if content.tell() > limit:
+        raise InputError(
+            f"{file.name} unpacks to more than {limit // MIB:,} MiB. Unpack it yourself, and pass "
+            "the plain file."
+        )
+    return File(file.name, content.getvalue(), file.from_folder)

@@ -1,0 +1,132 @@
+"""Delimited text and Excel workbooks."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+import polars as pl
+
+from evalgap.errors import InputError, quote, quote_some
+from evalgap.readers.sources import MIB, MOST_HAND_SAVED_BYTES, File
+from evalgap.readers.table import PLACE, Table, plain_name
+
+DELIMITERS = ",;\t|"
+MOST_TITLE_ROWS = 30
+
+
+def read_delimited(file: File, header_names: Sequence[str]) -> Table:
+    if not file.is_small:
+        return _scan_large(file)
+    top = list(islice(io.StringIO(file.text, newline=None), MOST_TITLE_ROWS))
+    rough_cells = [re.split(f"[{DELIMITERS}]", line.replace('"', "")) for line in top]
+    start = _header_position(rough_cells, header_names) or 0
+    lines = islice(io.StringIO(file.text, newline=None), start, None)
+    header, *body = _rows(file.name, lines, _delimiter(top[start]), start)
+    return _table(file.name, header, body, start + 2)
+
+
+def read_workbook(file: File, header_names: Sequence[str]) -> Table:
+    import fastexcel
+
+    try:
+        book = fastexcel.read_excel(file.content)
+        grids = {
+            name: book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
+            for name in book.sheet_names
+        }
+    except fastexcel.FastExcelError as error:
+        cause = quote(str(error).partition("\n")[0], 120)
+        raise InputError(f"Cannot read {file.name}: {cause}. Save it again.") from None
+    tabs = {name: grid.fill_null("").rows() for name, grid in grids.items() if grid.height}
+    starts = {name: _header_position(rows, header_names) for name, rows in tabs.items()}
+    fitting = [name for name, start in starts.items() if start is not None] or list(tabs)
+    if len(fitting) != 1:
+        raise InputError(
+            f"{file.name} has {len(fitting)} tabs that could be the table"
+            f"{': ' + quote_some(fitting) if fitting else ''}. Save the right one as a file alone."
+        )
+    rows, start = tabs[fitting[0]], starts[fitting[0]] or 0
+    return _table(file.name, rows[start], rows[start + 1 :], start + 2)
+
+
+def _header_position(rows: Sequence[Sequence[str]], header_names: Sequence[str]) -> int | None:
+    """The first row that has a known name, and no fewer filled cells than the titles above it."""
+    known = set(map(plain_name, header_names))
+    widest = 0
+    for position, row in enumerate(rows[:MOST_TITLE_ROWS]):
+        names = [plain_name(cell) for cell in row if cell.strip()]
+        matches = len(known.intersection(names))
+        if matches > 1 or (matches and len(names) > widest):
+            return position
+        widest = max(widest, len(names))
+    return None
+
+
+def _delimiter(header_line: str) -> str:
+    try:
+        return csv.Sniffer().sniff(header_line[:4096].rstrip("\n"), DELIMITERS).delimiter
+    except csv.Error:
+        # A table of one column.
+        return ";"
+
+
+def _rows(name: str, lines: Iterable[str], delimiter: str, above: int) -> Iterator[list[str]]:
+    csv.field_size_limit(max(csv.field_size_limit(), MOST_HAND_SAVED_BYTES))
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    line, width = above + 1, None
+    try:
+        for row in reader:
+            width = len(row) if width is None else width
+            if any(cell.strip() for cell in row[width:]):
+                raise InputError(
+                    f"{name}, line {line}: {len(row)} cells under a header of {width}. Put quotes "
+                    f"around text that has a {quote(delimiter)} in it, or name the extra column."
+                )
+            yield row
+            line = above + reader.line_num + 1
+    except csv.Error:
+        raise InputError(
+            f"{name}, line {line}: a quoted cell is not closed properly. Close it, and double "
+            "any quote mark inside it. If the file was cut short, copy it again."
+        ) from None
+
+
+def _table(name: str, header: Sequence[str], body: Sequence[Sequence[str]], first: int) -> Table:
+    columns: dict[str, pl.Series] = {}
+    for position, title in enumerate(header):
+        title = title.strip() or f"column {position + 1}"
+        while title in columns:
+            title += "_duplicated_0"
+        values = [row[position] or None if position < len(row) else None for row in body]
+        columns[title] = pl.Series(values, dtype=pl.String)
+    if not columns:
+        raise InputError(f"{name} has no header in its first row. Add one that names the columns.")
+    return Table(name, _without_empty_rows(pl.LazyFrame(columns), first).collect().lazy())
+
+
+def _without_empty_rows(rows: pl.LazyFrame, first: int) -> pl.LazyFrame:
+    numbered = rows.with_row_index(PLACE, first)
+    if rows.collect_schema().len() == 1:
+        # Here an empty row is a missing value, which must not vanish.
+        return numbered
+    return numbered.filter(pl.any_horizontal(pl.exclude(PLACE).str.contains(r"\S")))
+
+
+def _scan_large(file: File) -> Table:
+    delimiter = _delimiter(file.read(4096).decode(errors="replace").partition("\n")[0])
+
+    def find_fault() -> str | None:
+        with io.TextIOWrapper(file.open(), encoding="utf-8") as lines:
+            try:
+                for _ in _rows(file.name, lines, delimiter, 0):
+                    pass
+            except UnicodeDecodeError:
+                return f"which is over {MOST_HAND_SAVED_BYTES // MIB} MiB, must be saved as UTF-8."
+        return None
+
+    rows = pl.scan_csv(file.content, separator=delimiter, infer_schema=False, glob=False)
+    with Table(file.name, rows, find_fault=find_fault).reading():
+        rows = _without_empty_rows(rows, 2)
+    return Table(file.name, rows, find_fault=find_fault, worth_keeping=file.size < 512 * MIB)

@@ -1,0 +1,172 @@
+"""Traffic: one row for each turn or conversation, read lazily so that it can be of any size."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import polars as pl
+
+from evalgap.errors import InputError, quote
+from evalgap.progress import progress
+from evalgap.readers import cells
+from evalgap.readers.columns import USUAL_NAMES, Columns, distinct, has_value, pick_rows
+from evalgap.readers.table import Table, missing_column, names_of, plain_name, reading
+from evalgap.stats.interval import Integers
+
+BATCH_ROWS = 2**19
+
+
+@dataclass(frozen=True)
+class Traffic:
+    tables: list[Table]
+    # Columns: row (from 0), id, and where known text, reply, history, conversation, time, model,
+    # region and score.
+    rows: pl.LazyFrame
+    columns: Columns
+
+    @property
+    def name(self) -> str:
+        return names_of(self.tables)
+
+    @property
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys(note for table in self.tables for note in table.notes))
+
+    def has(self, column: str) -> bool:
+        return column in self._schema
+
+    @cached_property
+    def _schema(self) -> pl.Schema:
+        return self.rows.collect_schema()
+
+    @cached_property
+    def size(self) -> int:
+        size: int = self.collect(self.rows.select(pl.len())).item()
+        if not size:
+            raise InputError(f"{self.name} has no rows of traffic. Check the step that wrote it.")
+        return size
+
+    @cached_property
+    def conversations(self) -> Integers | None:
+        """Each row's conversation, numbered from 0; None if no two rows share one."""
+        if not self.has("conversation"):
+            return None
+        first = pl.min("row").over("conversation")
+        own = pl.when(pl.col("conversation").is_null()).then("row").otherwise(first)
+        numbers = self.collect(self.rows.select(own.rank("dense").cast(pl.Int64) - 1)).to_series()
+        return None if numbers.max() == self.size - 1 else numbers.to_numpy()
+
+    def collect(self, query: pl.LazyFrame) -> pl.DataFrame:
+        with reading(self.tables):
+            return query.collect()
+
+    def batches(self, task: str, *columns: str | pl.Expr) -> Iterator[pl.DataFrame]:
+        """One pass over the rows, in order."""
+        query = self.rows.select(*columns)
+        if self.size <= BATCH_ROWS:
+            yield self.collect(query)
+            return
+        with reading(self.tables), progress(task, self.size) as advance:
+            for batch in query.collect_batches(chunk_size=BATCH_ROWS):
+                yield batch
+                advance(batch.height)
+
+    def fetch(self, rows: Integers) -> pl.DataFrame:
+        return self.collect(self.rows.filter(pl.col("row").is_in(pl.Series(rows).implode())))
+
+
+def read_traffic(tables: list[Table], columns: Columns) -> Traffic:
+    columns = replace(columns, traffic_where=_filters(tables, columns))
+    tables = pick_rows(tables, columns.traffic_where, "--traffic-where")
+    parts = [_standard_columns(table, columns) for table in tables]
+    rows = _numbered(pl.concat(parts, how="diagonal_relaxed"))
+    if columns.unit == "conversation":
+        if "conversation" not in rows.collect_schema():
+            raise missing_column(tables, USUAL_NAMES["conversation"][0], "--conversation")
+        rows = _numbered(_whole_conversations(rows))
+    traffic = Traffic(tables, rows, columns)
+    if columns.unit == "conversation" or (len(tables) == 1 and tables[0].worth_keeping):
+        traffic = replace(traffic, rows=traffic.collect(rows).lazy())
+    if columns.score and traffic.size and _is_all_null(traffic, "score"):
+        raise InputError(
+            f"{traffic.name} has no numbers in the column {quote(columns.score)}. Give --score a "
+            "column in which higher means more likely to have failed."
+        )
+    return traffic
+
+
+def _is_all_null(traffic: Traffic, column: str) -> bool:
+    return traffic.collect(traffic.rows.select(column).drop_nulls().head(1)).is_empty()
+
+
+def _filters(tables: list[Table], columns: Columns) -> dict[str, list[str]]:
+    """The eval's choice of model also applies to traffic that this model served."""
+    filters = {name: list(values) for name, values in columns.traffic_where.items()}
+    for name, values in columns.where.items():
+        if plain_name(name) == "model" and all(table.find(name) for table in tables):
+            served = distinct(tables, name)
+            if all(has_value(served, value) for value in values):
+                filters.setdefault(name, list(values))
+    return filters
+
+
+def _standard_columns(table: Table, columns: Columns) -> pl.LazyFrame:
+    wanted = {
+        role: cells.text(table, found)
+        for role in USUAL_NAMES
+        if (found := columns.locate(table, role))
+    }
+    if (found := columns.locate(table, "id")) and table.kind(found).is_integer():
+        wanted["id"] = table.column(found)
+    if "conversation" in wanted:
+        wanted["conversation"] = cells.filled(wanted["conversation"])
+    if columns.by:
+        wanted["region"] = columns.region(table)
+    if columns.score:
+        wanted["score"] = cells.number(table, table.require(columns.score, "--score"))
+    # A table with none of these columns still has its number of rows.
+    return table.rows.select(**wanted or {"blank": pl.first().is_null()})
+
+
+def _numbered(rows: pl.LazyFrame) -> pl.LazyFrame:
+    rows = rows.with_row_index("row").with_columns(pl.col("row").cast(pl.Int64))
+    kind = rows.collect_schema().get("id")
+    number = pl.col("row") + 1
+    if kind is None:
+        return rows.with_columns(id=number)
+    if kind == pl.String:
+        return rows.with_columns(pl.col("id").fill_null(pl.format("row {}", number)))
+    return rows.with_columns(pl.col("id").fill_null(-number))
+
+
+def in_turn_order(rows: pl.LazyFrame) -> pl.LazyFrame:
+    """Sorted by time where times are numbers or ISO dates, and otherwise as in the file."""
+    if "time" not in rows.collect_schema():
+        return rows
+    time = pl.col("time")
+    iso = pl.when(time.str.contains(r"^\d{4}-\d\d-\d\d")).then(time)
+    return rows.sort(time.cast(pl.Float64, strict=False), iso, "row")
+
+
+def spoken(rows: pl.LazyFrame) -> pl.Expr:
+    """A turn as it reads in a transcript."""
+    speakers = {"text": "User: ", "reply": "Assistant: "}
+    known = rows.collect_schema()
+    lines = [speaker + pl.col(column) for column, speaker in speakers.items() if column in known]
+    return pl.concat_str(lines, separator="\n", ignore_nulls=True)
+
+
+def _whole_conversations(rows: pl.LazyFrame) -> pl.LazyFrame:
+    summaries = {
+        "text": spoken(rows).str.join("\n") if "text" in rows.collect_schema() else pl.lit(None),
+        "score": pl.col("score").max(),
+        "region": pl.col("region").first(),
+        "model": pl.col("model").drop_nulls().last(),
+    }
+    known = rows.collect_schema()
+    return (
+        in_turn_order(rows)
+        .with_columns(id=pl.coalesce("conversation", pl.col("id").cast(pl.String)))
+        .group_by("id", maintain_order=True)
+        .agg(**{column: summary for column, summary in summaries.items() if column in known})
+    )
