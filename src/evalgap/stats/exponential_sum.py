@@ -55,10 +55,10 @@ def _saddle(weights: Floats, counts: Floats) -> float:
         if slope**2 < 1e-4 * curvature:
             break
         low, high = (point, high) if slope < 0 else (low, point)
-        point -= slope / curvature
+        point -= float(slope / curvature)
         if not low < point < high:
             point = (low + high) / 2
-    return float(point)
+    return point
 
 
 def _path_integral(weights: Floats, powers: Floats) -> float:
