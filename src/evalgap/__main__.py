@@ -1,0 +1,3 @@
+from evalgap.cli.main import main
+
+main()

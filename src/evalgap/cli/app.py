@@ -1,0 +1,28 @@
+"""The commands. Each imports its workflow only when run, so that --help is instant."""
+
+from typing import Annotated
+
+import typer
+
+from evalgap.cli.plan import plan
+from evalgap.version import __version__
+
+# Typer's own tracebacks can show variables, and so users' traffic.
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+for command in (plan,):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"evalgap {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def evalgap(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """How high can the failure rate be in deployment, given a safety eval and real traffic?"""

@@ -1,0 +1,38 @@
+"""The entry point, which alone decides the exit status of a run that goes wrong."""
+
+import sys
+import traceback
+
+BAD_INPUT = 2
+# Statuses 0 and 1 are verdicts, so no accident may end with Python's usual 1.
+INTERNAL_ERROR = 70
+
+
+def main() -> None:
+    try:
+        status = _run()
+    except KeyboardInterrupt:
+        status = 130
+    except BaseException:
+        traceback.print_exc()
+        print("evalgap met an internal error. This is not a verdict.", file=sys.stderr)
+        status = INTERNAL_ERROR
+    sys.exit(status)
+
+
+def _run() -> int:
+    from evalgap.cli.app import app
+    from evalgap.cli.options import Verdict
+    from evalgap.errors import InputError, printable
+
+    try:
+        app(prog_name="evalgap")
+    except InputError as error:
+        print(printable(f"evalgap: {error}"), file=sys.stderr)
+        return BAD_INPUT
+    except Verdict as verdict:
+        return verdict.status
+    except SystemExit as stop:
+        # Typer ends with 1 after a broken pipe or an abort.
+        return stop.code if isinstance(stop.code, int) and stop.code != 1 else INTERNAL_ERROR
+    return 0
