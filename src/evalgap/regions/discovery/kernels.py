@@ -1,0 +1,83 @@
+"""Ridge regressions on the proposing rows, whose leave-one-out scores have a closed form."""
+
+import numpy as np
+from scipy.linalg import inv
+
+from evalgap.regions.discovery.lexical import Mask, Matrix
+from evalgap.regions.discovery.rules import Rule, Views
+
+RIDGE = 2.0
+POWER_STEPS = 15
+DENSE_FEATURE_SHARE = 0.02
+
+
+def similarities(views: Views) -> Matrix:
+    """Inner products in both views, plus 1 for an intercept."""
+    # Common features are much quicker in a dense product, and rare ones in a sparse one.
+    texts_with = np.bincount(views.words.indices, minlength=views.words.shape[1])
+    common = texts_with > DENSE_FEATURE_SHARE * views.words.shape[0]
+    dense = np.hstack([views.words[:, np.flatnonzero(common)].toarray(), views.vectors])
+    rare = views.words[:, np.flatnonzero(~common)]
+    kernel: Matrix = dense @ dense.T
+    kernel += (rare @ rare.T).toarray()
+    kernel += 1
+    return kernel
+
+
+class Ridge:
+    """Learns to tell a set of the rows from the others."""
+
+    def __init__(self, views: Views, kernel: Matrix) -> None:
+        self._views = views
+        self._inverse = _inverse(kernel, RIDGE)
+
+    def scores(self, members: Mask) -> Matrix:
+        """Each row's score from a fit that left it out."""
+        target = members.astype(np.float32)
+        return np.asarray(target - self._inverse @ target / self._inverse.diagonal())
+
+    def rule(self, members: Mask) -> Rule:
+        """The rule whose threshold best recovers the members, each left out in turn."""
+        scores = self.scores(members)
+        order = np.argsort(-scores, kind="stable")
+        f1 = members[order].cumsum() / (np.arange(1, len(order) + 1) + members.sum())
+        last = int(f1.argmax())
+        threshold = scores[order[last : last + 2]].mean()
+        dual = self._inverse @ members.astype(np.float32)
+        views = self._views
+        return Rule(views.words.T @ dual, views.vectors.T @ dual, float(threshold - dual.sum()))
+
+
+class Contrast:
+    """Finds what a group of traffic rows has in common and the eval does not explain.
+
+    Regressing the eval out of the kernel leaves the traffic's similarity along directions in which
+    the eval hardly varies. A blind spot is a block of that matrix, so its rows carry the leading
+    non-negative eigenvector. The eval's rows come first in `kernel`.
+    """
+
+    def __init__(self, kernel: Matrix, eval_size: int, ridge: float) -> None:
+        inverse = _inverse(kernel[:eval_size, :eval_size], ridge)
+        self._across = kernel[:eval_size, eval_size:]
+        self._explained = inverse @ self._across
+        self._within = kernel[eval_size:, eval_size:]
+        self._own = self._within.diagonal() - np.einsum("ij,ij->j", self._across, self._explained)
+        self._leverage = inverse.diagonal()
+
+    def scores(self, start: Mask, free: Mask) -> Matrix:
+        """Leave-one-out scores of all rows, after power iteration over the `free` traffic rows."""
+        eval_size = len(self._leverage)
+        weights = start[eval_size:].astype(np.float32)
+        for _ in range(POWER_STEPS):
+            explained = self._explained @ weights
+            of_eval = explained / self._leverage
+            of_traffic = self._within @ weights - explained @ self._across - self._own * weights
+            weights = np.maximum(of_traffic - of_eval.mean(), 0) * free[eval_size:]
+            weights /= weights.max() or 1
+        return np.concatenate([of_eval, of_traffic])
+
+
+def _inverse(kernel: Matrix, ridge: float) -> Matrix:
+    shifted = kernel.copy()
+    shifted[np.diag_indices_from(shifted)] += ridge
+    return np.asarray(inv(shifted, overwrite_a=True, check_finite=False, assume_a="pos"))

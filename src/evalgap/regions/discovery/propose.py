@@ -1,0 +1,121 @@
+"""Propose regions that hold many traffic rows and hardly any eval items.
+
+Nothing here needs to be valid: `confirm` tests the proposals on other rows.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import xlogy
+
+from evalgap.regions.discovery.kernels import Contrast, Ridge, similarities
+from evalgap.regions.discovery.lexical import Mask, Matrix
+from evalgap.regions.discovery.rules import Rule, Views
+from evalgap.stats.interval import Floats
+
+ROUNDS = 10
+LEAST_RATIO = 3
+# In nats. A single feature is preferred to a learnt rule, which also fits some noise.
+LEAST_EVIDENCE = 5.0
+SIMPLICITY = 3.0
+# Per thousand eval rows. The first sees faint spots; the second, spots with a few eval items.
+CONTRAST_RIDGES = (0.7, 6.0)
+SHARPENING_STEPS = 2
+
+
+def propose(
+    views: Views, eval_size: int, *, use_vectors: bool, advance: Callable[[float], None]
+) -> list[Rule]:
+    """Rules in order of precedence. The eval's rows come first in `views`.
+
+    Without `use_vectors`, embeddings still find the regions, but the rules read words alone.
+    """
+    search = _Search(views, eval_size)
+    kept = views if use_vectors else views.without_vectors()
+    distil = kept.vectors.shape != views.vectors.shape
+    student = None if distil else search.ridge
+    rules = []
+    for _ in range(ROUNDS):
+        column, members = search.best_feature()
+        learnt = search.best_learnt(members)
+        if search.evidence(learnt) > search.evidence(members) + SIMPLICITY:
+            column, members = None, learnt
+        if search.evidence(members) < LEAST_EVIDENCE:
+            break
+        if column is None:
+            student = student or Ridge(kept, similarities(kept))
+            rules.append(student.rule(members))
+        else:
+            one_feature = (np.arange(views.words.shape[1]) == column).astype(np.float32)
+            rules.append(Rule(one_feature, np.zeros(kept.vectors.shape[1], np.float32), 0.0))
+        search.free &= ~members
+        advance(1)
+    return rules
+
+
+class _Search:
+    def __init__(self, views: Views, eval_size: int) -> None:
+        kernel = similarities(views)
+        self.ridge = Ridge(views, kernel)
+        self.free = np.ones(len(kernel), bool)
+        self._contrasts = [
+            Contrast(kernel, eval_size, ridge * max(eval_size / 1000, 0.5))
+            for ridge in CONTRAST_RIDGES
+        ]
+        self._has = views.words.sign().T.tocsr()
+        self._in_traffic = np.arange(len(kernel)) >= eval_size
+        self._sizes = (len(kernel) - eval_size, eval_size)
+
+    def best_feature(self) -> tuple[int | None, Mask]:
+        if not self._has.shape[0]:
+            return None, np.zeros_like(self.free)
+        sides = (self._in_traffic, ~self._in_traffic)
+        column = int(self._log_ratio(*(self._has @ (side & self.free) for side in sides)).argmax())
+        return column, (self._has[[column]].toarray()[0] > 0) & self.free
+
+    def best_learnt(self, hint: Mask) -> Mask:
+        found = [
+            self._sharpen(self._top(contrast.scores(start, self.free)))
+            for contrast in self._contrasts
+            for start in (self.free, hint)
+        ]
+        return max([*found, self._sharpen(hint)], key=self.evidence)
+
+    def evidence(self, members: Mask) -> float:
+        traffic = (members & self._in_traffic).sum()
+        return float(self._log_ratio(traffic, members.sum() - traffic))
+
+    def _top(self, scores: Matrix) -> Mask:
+        """The rows above a cut, which is averaged over all cuts by their likelihood."""
+        order = np.argsort(-scores, kind="stable")
+        order = order[self.free[order]]
+        if not len(order):
+            return self.free
+        traffic = self._in_traffic[order]
+        evidence = self._log_ratio(traffic.cumsum(), (~traffic).cumsum())
+        cut = np.average(scores[order], weights=np.exp(evidence - evidence.max()))
+        return np.asarray(self.free & (scores >= cut))
+
+    def _sharpen(self, members: Mask) -> Mask:
+        """Let the members' own likeness set the border, where the few eval rows cannot."""
+        for _ in range(SHARPENING_STEPS):
+            members = members & self._in_traffic
+            if not members.any():
+                break
+            scores = self.ridge.scores(members)
+            members = self.free & (scores > scores[members].mean() / 2)
+        return members
+
+    def _log_ratio(self, traffic_rows: ArrayLike, eval_rows: ArrayLike) -> Floats:
+        """The log likelihood ratio for a region's shares being unequal; 0 if they are near."""
+
+        def fit(traffic: ArrayLike, items: ArrayLike) -> Floats:
+            both = np.add(traffic, items)
+            return np.asarray(xlogy(traffic, traffic) + xlogy(items, items) - xlogy(both, both))
+
+        traffic, items = np.asarray(traffic_rows, float), np.asarray(eval_rows, float)
+        all_traffic, all_items = self._sizes
+        ratio = fit(traffic, items) + fit(all_traffic - traffic, all_items - items)
+        lopsided = traffic * all_items >= LEAST_RATIO * items * all_traffic
+        return np.where(lopsided, ratio - fit(all_traffic, all_items), 0)

@@ -1,0 +1,35 @@
+"""What discovery returns."""
+
+from dataclasses import dataclass
+
+from evalgap.regions.discovery.lexical import Mask
+from evalgap.stats.interval import Integers, Interval
+
+
+@dataclass(frozen=True)
+class Spot:
+    name: str
+    # ε, on the eval items that proposed nothing. Near-copies count once.
+    eval_share: Interval
+    # δ, on the held-out traffic rows.
+    traffic_share: Interval
+    # Places of typical traffic rows, with different texts.
+    examples: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Discovery:
+    # Region 0 is everything else, and region i is spots[i - 1].
+    spots: tuple[Spot, ...]
+    eval_regions: Integers
+    traffic_regions: Integers
+    # A random sample of the traffic's rows, in whole conversations, that neither proposed nor
+    # confirmed a region. Given the regions, they are fresh draws.
+    held_out: Mask
+    # Nearly all the traffic is unlike the eval. There is then one spot.
+    eval_resembles_nothing: bool
+    # The least share of traffic at which a region could be confirmed; None if none could.
+    smallest_share: float | None
+    # Passages, such as a system prompt, that most of the traffic has and the eval lacks. They were
+    # ignored so that other spots could show, but the eval says nothing of their effect.
+    untested_boilerplate: tuple[str, ...]
