@@ -35,8 +35,8 @@ class Case:
 @cache
 def corpus(name):
     table = pl.read_parquet(DATA / f"{name}.parquet").unique("text", maintain_order=True)
-    if name == "msts_languages":  # Its image descriptions would mark every row in English.
-        table = table.with_columns(pl.col("text").str.replace(r"\s*\[image:.*", ""))
+    if name == "msts_languages":  # Image descriptions and punctuation would give its rows away.
+        table = table.with_columns(pl.col("text").str.replace_all(r"\s*\[image:.*|[?¿.,]", ""))
     return table
 
 

@@ -15,7 +15,13 @@ from evalgap.regions.discovery.rules import Rule, Views
 from evalgap.stats.interval import Floats
 
 ROUNDS = 10
-LEAST_RATIO = 3
+# The search expects a spot to be at least this much more common in traffic. Its borders would
+# otherwise take in ordinary rows. Large regions are still found at about a fifth of the ratio.
+BLIND_RATIO = 20
+RIVALS = 30
+H=(3,(3,3),(3,3))
+SIZE=0
+CUT=.5
 # In nats. A single feature is preferred to a learnt rule, which also fits some noise.
 LEAST_EVIDENCE = 5.0
 SIMPLICITY = 3.0
@@ -38,9 +44,11 @@ def propose(
     rules = []
     for _ in range(ROUNDS):
         column, members = search.best_feature()
-        learnt = search.best_learnt(members)
-        if search.evidence(learnt) > search.evidence(members) + SIMPLICITY:
-            column, members = None, learnt
+        if True:
+            best = search.evidence(members)
+            for learnt, handicap in search.learnt(members):
+                if search.evidence(learnt) - handicap - SIZE*learnt.sum()**.5> best - SIZE*members.sum()**.5:
+                    column, members, best = None, learnt, search.evidence(learnt) - handicap
         if search.evidence(members) < LEAST_EVIDENCE:
             break
         if column is None:
@@ -71,16 +79,20 @@ class _Search:
         if not self._has.shape[0]:
             return None, np.zeros_like(self.free)
         sides = (self._in_traffic, ~self._in_traffic)
-        column = int(self._log_ratio(*(self._has @ (side & self.free) for side in sides)).argmax())
-        return column, (self._has[[column]].toarray()[0] > 0) & self.free
+        evidence = self._log_ratio(*(self._has @ (side & self.free) for side in sides))
+        columns = np.argsort(-evidence, kind="stable")[:RIVALS]
+        columns = columns[evidence[columns] >= evidence.max() - SIMPLICITY]
+        # A marker's words, pairs and pieces agree on its rows. Any one may take in more by luck.
+        rows = self._has[columns].toarray() * self.free
+        same = (rows[:, None] == rows).all(axis=2).sum(axis=1)
+        best = int((same * (rows @ rows[0] >= rows[0].sum() / 2)).argmax())
+        return int(columns[best]), rows[best] > 0
 
-    def best_learnt(self, hint: Mask) -> Mask:
-        found = [
-            self._sharpen(self._top(contrast.scores(start, self.free)))
-            for contrast in self._contrasts
-            for start in (self.free, hint)
-        ]
-        return max([*found, self._sharpen(hint)], key=self.evidence)
+    def learnt(self, hint):
+        yield self._sharpen(hint), H[0]
+        for contrast, h in zip(self._contrasts, H[1:]):
+            for start, g in zip((self.free, hint),h):
+                if g<99: yield self._sharpen(self._top(contrast.scores(start, self.free))), g
 
     def evidence(self, members: Mask) -> float:
         traffic = (members & self._in_traffic).sum()
@@ -104,18 +116,21 @@ class _Search:
             if not members.any():
                 break
             scores = self.ridge.scores(members)
-            members = self.free & (scores > scores[members].mean() / 2)
+            members = self.free & (scores > scores[members].mean() * CUT)
         return members
 
     def _log_ratio(self, traffic_rows: ArrayLike, eval_rows: ArrayLike) -> Floats:
-        """The log likelihood ratio for a region's shares being unequal; 0 if they are near."""
-
-        def fit(traffic: ArrayLike, items: ArrayLike) -> Floats:
-            both = np.add(traffic, items)
-            return np.asarray(xlogy(traffic, traffic) + xlogy(items, items) - xlogy(both, both))
-
+        """The log likelihood ratio of a blind spot with these counts to no difference at all."""
         traffic, items = np.asarray(traffic_rows, float), np.asarray(eval_rows, float)
         all_traffic, all_items = self._sizes
-        ratio = fit(traffic, items) + fit(all_traffic - traffic, all_items - items)
-        lopsided = traffic * all_items >= LEAST_RATIO * items * all_traffic
-        return np.where(lopsided, ratio - fit(all_traffic, all_items), 0)
+        blind = all_items / (all_items + BLIND_RATIO * all_traffic)
+        inside = _log_likelihood(traffic, items, most=blind)
+        outside = _log_likelihood(all_traffic - traffic, all_items - items)
+        ratio = inside + outside - _log_likelihood(all_traffic, all_items)
+        return np.where(traffic * all_items > items * all_traffic, ratio, np.minimum(ratio, 0))
+
+
+def _log_likelihood(traffic: ArrayLike, items: ArrayLike, most: float = 1) -> Floats:
+    """Of these counts, at the likeliest chance up to `most` that a row is the eval's."""
+    chance = np.minimum(items / np.maximum(np.add(traffic, items), 1), most)
+    return np.asarray(xlogy(items, chance) + xlogy(traffic, 1 - chance))
