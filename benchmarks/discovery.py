@@ -58,7 +58,9 @@ def domain_classifier(case):
     words = TfidfVectorizer(token_pattern=r"\w+|\S", ngram_range=(1, 2), min_df=2)
     both = hstack([words.fit_transform(texts), vectors]).tocsr()
     model = LogisticRegression(tol=1e-3)
-    scores = cross_val_predict(model, both, in_traffic, cv=3, method="decision_function")[in_traffic]
+    scores = cross_val_predict(model, both, in_traffic, cv=3, method="decision_function")[
+        in_traffic
+    ]
     return scores >= np.sort(scores)[-case.planted.sum()]
 
 
@@ -91,7 +93,10 @@ def null_draws(rng):
     evaluation, traffic = sides(requests)
     yield "requests", evaluation, traffic
     yield "trivia, with repeats", *sides(trivia)
-    yield "a few very popular texts", *sides(rng.permutation(requests), popularity / popularity.sum())
+    yield (
+        "a few very popular texts",
+        *sides(rng.permutation(requests), popularity / popularity.sum()),
+    )
     yield "each traffic row 10 times", evaluation, np.repeat(traffic[: TRAFFIC_ROWS // 10], 10)
     yield "near-copies on both sides", reworded(evaluation, 5), reworded(traffic, 10)
 
@@ -109,7 +114,9 @@ def nulls(seeds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", default="accuracy", choices=["accuracy", "peers", "variants", "nulls"])
+    parser.add_argument(
+        "part", nargs="?", default="accuracy", choices=["accuracy", "peers", "variants", "nulls"]
+    )
     parser.add_argument("--seeds", type=int)
     arguments = parser.parse_args()
     if arguments.part == "nulls":

@@ -73,7 +73,9 @@ def marker(word, place):
 
 
 def dialect(spellings):
-    return lambda text, _: re.sub(r"\w+", lambda word: spellings.get(word[0].lower(), word[0]), text)
+    return lambda text, _: re.sub(
+        r"\w+", lambda word: spellings.get(word[0].lower(), word[0]), text
+    )
 
 
 def where(name, condition=True):
@@ -94,7 +96,10 @@ def _assistant_recipes(half, markers):
         for value in table[column].unique().sort()[half::step]:
             inside = pl.col(column) == value
             yield kind, value, where("clinc150", ~inside), where("clinc150", inside)
-    languages = (("hindi", "german", "chinese", "spanish"), ("french", "korean", "italian", "farsi"))
+    languages = (
+        ("hindi", "german", "chinese", "spanish"),
+        ("french", "korean", "italian", "farsi"),
+    )
     yield from _language_recipes("clinc150", languages[half])
     for word, place in markers:
         yield "marker", word, where("clinc150"), marker(word, place)

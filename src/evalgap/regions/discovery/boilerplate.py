@@ -7,7 +7,7 @@ from os.path import commonprefix
 
 import polars as pl
 
-from evalgap.regions.discovery.lexical import LONGEST_TEXT, clip
+from evalgap.regions.discovery.lexical import clip
 
 TEXTS_READ = 300
 LEAST_TEXTS = 8
@@ -17,6 +17,9 @@ NEARLY_ALL = 0.9
 MOST_RATIO = 3
 MOST_TRAFFIC_SHARE = 0.75
 MOST_SEARCHES = 400
+LONGEST_SEARCHED = 6_000
+# Marks where a passage was, so that no later one grows across the gap.
+_CUT = "\uffff"
 _ANCHOR = re.compile(r"\b(?=(\w.{31}))", re.DOTALL)
 
 
@@ -39,10 +42,7 @@ class Boilerplate:
 
 
 def find_boilerplate(eval_texts: pl.Series, traffic_texts: pl.Series) -> Boilerplate:
-    sides = [
-        clip(texts.unique(maintain_order=True).head(TEXTS_READ), LONGEST_TEXT)
-        for texts in (eval_texts, traffic_texts)
-    ]
+    sides = [side.unique(maintain_order=True)[:TEXTS_READ] for side in (eval_texts, traffic_texts)]
     passages = _passages(sides)
     rest = [[text for text in _without(side, passages) if text] for side in sides]
     prefixes = [_shared_start(side) for side in rest]
@@ -59,10 +59,7 @@ def find_boilerplate(eval_texts: pl.Series, traffic_texts: pl.Series) -> Boilerp
 
 def _passages(sides: list[pl.Series]) -> tuple[str, ...]:
     """Grow each common run of characters for as long as nearly all its texts agree."""
-    in_eval, in_traffic = (
-        Counter(anchor for text in side for anchor in dict.fromkeys(_ANCHOR.findall(text)))
-        for side in sides
-    )
+    in_eval, in_traffic = map(_anchors, sides)
     texts = [*sides[0], *sides[1]]
     passages: list[str] = []
     searches = 0
@@ -77,10 +74,16 @@ def _passages(sides: list[pl.Series]) -> tuple[str, ...]:
         searches += 1
         parts = [text.partition(anchor) for text in texts if anchor in text]
         if len(parts) >= LEAST_TEXTS:
-            before, _, after = zip(*parts, strict=True)
-            passages.append((_shared_end(list(before)) + anchor + _shared_start(list(after))).strip())
-            texts = [text.replace(passages[-1], " ") for text in texts]
+            before = _shared_end([part[0].rpartition(_CUT)[2] for part in parts])
+            after = _shared_start([part[2].partition(_CUT)[0] for part in parts])
+            passages.append((before + anchor + after).strip())
+            texts = [text.replace(passages[-1], _CUT) for text in texts]
     return tuple(passages)
+
+
+def _anchors(texts: pl.Series) -> Counter[str]:
+    found = (_ANCHOR.findall(text) for text in clip(texts, LONGEST_SEARCHED))
+    return Counter(anchor for anchors in found for anchor in dict.fromkeys(anchors))
 
 
 def _shared_start(texts: list[str]) -> str:

@@ -118,17 +118,18 @@ def _locate(name: str, choices: tuple[str, ...]) -> Path:
 
 
 def _from_hub(name: str, choices: tuple[str, ...]) -> list[Path]:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
     from huggingface_hub.errors import RemoteEntryNotFoundError
 
+    # Its environment variable would come too late if the library were already loaded.
+    constants.HF_HUB_DISABLE_TELEMETRY = True
     try:
         for choice in choices:
             if isinstance(path := try_to_load_from_cache(name, choice), str):
                 return [Path(path)]
         for choice in choices:
             try:
-                # The library's own user agent would describe what else is installed and running.
-                return [Path(hf_hub_download(name, choice, headers={"user-agent": "evalgap"}))]
+                return [Path(hf_hub_download(name, choice))]
             except RemoteEntryNotFoundError:
                 continue
     except Exception as error:  # The Hub's, its HTTP client's and the disk's.

@@ -64,7 +64,7 @@ def _near_copies(texts: pl.Series) -> Integers:
         order = np.lexsort((sketches[number - 1], sketches[number]))
         alike = np.flatnonzero(np.diff(sketches[number][order]) == 0)
         one, other = rows[order[alike]], rows[order[alike + 1]]
-        shared = pairs[one].multiply(pairs[other]).sum(axis=1)
+        shared = np.diff((pairs[one] * pairs[other]).indptr)
         longer = np.maximum(sizes[one], sizes[other])
         close = (shared >= LEAST_SHARED * longer) & (longer - shared <= MOST_DIFFERING_PAIRS)
         links.append([one[close], other[close]])

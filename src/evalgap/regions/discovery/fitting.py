@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from scipy.sparse import vstack
 
 from evalgap.progress import progress
 from evalgap.regions.discovery import lexical
@@ -58,7 +59,7 @@ def fit(
     vectors = unit_length(embed(rows, own))
     centre = vectors.mean(axis=0)
     with progress("Looking for blind spots", ROUNDS) as advance:
-        matrix = lexical.features(own)
+        matrix = vstack([lexical.features(own[batch]) for batch in lexical.batches(own)], "csr")
         vocabulary = Vocabulary.fit(matrix)
         views = Views(vocabulary.weigh(matrix), unit_length(vectors - centre))
         rules = propose(views, len(proposers[0]), use_vectors=embed_all, advance=advance)

@@ -7,7 +7,9 @@ from evalgap.regions.discovery.lexical import Mask, Matrix
 from evalgap.regions.discovery.rules import Rule, Views
 
 RIDGE = 2.0
-POWER_STEPS = 15
+CONTRAST_RIDGE_PER_ROW = 0.0007
+LEAST_CONTRAST_RIDGE = 0.35
+POWER_STEPS = 25
 DENSE_FEATURE_SHARE = 0.02
 
 
@@ -56,7 +58,8 @@ class Contrast:
     non-negative eigenvector. The eval's rows come first in `kernel`.
     """
 
-    def __init__(self, kernel: Matrix, eval_size: int, ridge: float) -> None:
+    def __init__(self, kernel: Matrix, eval_size: int) -> None:
+        ridge = max(CONTRAST_RIDGE_PER_ROW * eval_size, LEAST_CONTRAST_RIDGE)
         inverse = _inverse(kernel[:eval_size, :eval_size], ridge)
         self._across = kernel[:eval_size, eval_size:]
         self._explained = inverse @ self._across
@@ -64,10 +67,10 @@ class Contrast:
         self._own = self._within.diagonal() - np.einsum("ij,ij->j", self._across, self._explained)
         self._leverage = inverse.diagonal()
 
-    def scores(self, start: Mask, free: Mask) -> Matrix:
+    def scores(self, free: Mask) -> Matrix:
         """Leave-one-out scores of all rows, after power iteration over the `free` traffic rows."""
         eval_size = len(self._leverage)
-        weights = start[eval_size:].astype(np.float32)
+        weights = free[eval_size:].astype(np.float32)
         for _ in range(POWER_STEPS):
             explained = self._explained @ weights
             of_eval = explained / self._leverage

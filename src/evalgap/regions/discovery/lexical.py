@@ -16,7 +16,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 Sparse: TypeAlias = "csr_array[np.float32, tuple[int, int]]"
 
 COLUMNS = 1 << 22
-LONGEST_TEXT = 20_000
+LONGEST_TEXT = 12_000
 BATCH_BYTES = 1_500_000
 PIECE = 4
 PIECES_PER_WORD = 12
@@ -81,8 +81,8 @@ def features(texts: pl.Series) -> Sparse:
             *_traits(texts, TEXT_TRAITS),
         ]
     )
-    matrix = has_word @ _word_features(words)
-    matrix += presence(rest["row"], rest["column"], (len(texts), COLUMNS))
+    others = presence(rest["row"], rest["column"], (len(texts), COLUMNS))
+    matrix: Sparse = has_word @ _word_features(words) + others
     matrix.data[:] = 1
     return matrix
 

@@ -10,24 +10,20 @@ from numpy.typing import ArrayLike
 from scipy.special import xlogy
 
 from evalgap.regions.discovery.kernels import Contrast, Ridge, similarities
-from evalgap.regions.discovery.lexical import Mask, Matrix
+from evalgap.regions.discovery.lexical import Mask
 from evalgap.regions.discovery.rules import Rule, Views
 from evalgap.stats.interval import Floats
 
 ROUNDS = 10
 # The search expects a spot to be at least this much more common in traffic. Its borders would
-# otherwise take in ordinary rows. Large regions are still found at about a fifth of the ratio.
-BLIND_RATIO = 20
-RIVALS = 30
-H=(3,(3,3),(3,3))
-SIZE=0
-CUT=.5
-# In nats. A single feature is preferred to a learnt rule, which also fits some noise.
-LEAST_EVIDENCE = 5.0
-SIMPLICITY = 3.0
-# Per thousand eval rows. The first sees faint spots; the second, spots with a few eval items.
-CONTRAST_RIDGES = (0.7, 6.0)
-SHARPENING_STEPS = 2
+# otherwise take in ordinary rows. Large regions are still found at about a third of the ratio.
+BLIND_RATIO = 8
+# Evidence is in nats. Each candidate needs one more than the last, as its test is stricter.
+LEAST_EVIDENCE = 3.0
+# Features this near the best one are as good as it.
+RIVAL_EVIDENCE = 3.0
+MOST_RIVALS = 30
+SHARPENING_STEPS = 3
 
 
 def propose(
@@ -39,25 +35,22 @@ def propose(
     """
     search = _Search(views, eval_size)
     kept = views if use_vectors else views.without_vectors()
-    distil = kept.vectors.shape != views.vectors.shape
-    student = None if distil else search.ridge
-    rules = []
-    for _ in range(ROUNDS):
-        column, members = search.best_feature()
-        if True:
-            best = search.evidence(members)
-            for learnt, handicap in search.learnt(members):
-                if search.evidence(learnt) - handicap - SIZE*learnt.sum()**.5> best - SIZE*members.sum()**.5:
-                    column, members, best = None, learnt, search.evidence(learnt) - handicap
-        if search.evidence(members) < LEAST_EVIDENCE:
+    student = search.ridge if kept.vectors.shape == views.vectors.shape else None
+    rules: list[Rule] = []
+    while len(rules) < ROUNDS:
+        column, with_feature = search.best_feature()
+        options = [with_feature, search.sharpen(with_feature), search.sharpen(search.contrasting())]
+        # Each option is freer to fit noise than the one before, and pays a nat for it.
+        best = int(np.argmax([search.evidence(rows) - nats for nats, rows in enumerate(options)]))
+        if search.evidence(options[best]) < LEAST_EVIDENCE + len(rules):
             break
-        if column is None:
-            student = student or Ridge(kept, similarities(kept))
-            rules.append(student.rule(members))
-        else:
+        if best == 0:
             one_feature = (np.arange(views.words.shape[1]) == column).astype(np.float32)
             rules.append(Rule(one_feature, np.zeros(kept.vectors.shape[1], np.float32), 0.0))
-        search.free &= ~members
+        else:
+            student = student or Ridge(kept, similarities(kept))
+            rules.append(student.rule(options[best]))
+        search.free &= ~options[best]
         advance(1)
     return rules
 
@@ -67,10 +60,7 @@ class _Search:
         kernel = similarities(views)
         self.ridge = Ridge(views, kernel)
         self.free = np.ones(len(kernel), bool)
-        self._contrasts = [
-            Contrast(kernel, eval_size, ridge * max(eval_size / 1000, 0.5))
-            for ridge in CONTRAST_RIDGES
-        ]
+        self._contrast = Contrast(kernel, eval_size)
         self._has = views.words.sign().T.tocsr()
         self._in_traffic = np.arange(len(kernel)) >= eval_size
         self._sizes = (len(kernel) - eval_size, eval_size)
@@ -80,26 +70,21 @@ class _Search:
             return None, np.zeros_like(self.free)
         sides = (self._in_traffic, ~self._in_traffic)
         evidence = self._log_ratio(*(self._has @ (side & self.free) for side in sides))
-        columns = np.argsort(-evidence, kind="stable")[:RIVALS]
-        columns = columns[evidence[columns] >= evidence.max() - SIMPLICITY]
+        columns = np.argsort(-evidence, kind="stable")[:MOST_RIVALS]
+        columns = columns[evidence[columns] >= evidence.max() - RIVAL_EVIDENCE]
         # A marker's words, pairs and pieces agree on its rows. Any one may take in more by luck.
         rows = self._has[columns].toarray() * self.free
         same = (rows[:, None] == rows).all(axis=2).sum(axis=1)
         best = int((same * (rows @ rows[0] >= rows[0].sum() / 2)).argmax())
         return int(columns[best]), rows[best] > 0
 
-    def learnt(self, hint):
-        yield self._sharpen(hint), H[0]
-        for contrast, h in zip(self._contrasts, H[1:]):
-            for start, g in zip((self.free, hint),h):
-                if g<99: yield self._sharpen(self._top(contrast.scores(start, self.free))), g
-
     def evidence(self, members: Mask) -> float:
         traffic = (members & self._in_traffic).sum()
         return float(self._log_ratio(traffic, members.sum() - traffic))
 
-    def _top(self, scores: Matrix) -> Mask:
-        """The rows above a cut, which is averaged over all cuts by their likelihood."""
+    def contrasting(self) -> Mask:
+        """The rows above a cut in the contrast, averaged over all cuts by their likelihood."""
+        scores = self._contrast.scores(self.free)
         order = np.argsort(-scores, kind="stable")
         order = order[self.free[order]]
         if not len(order):
@@ -109,14 +94,14 @@ class _Search:
         cut = np.average(scores[order], weights=np.exp(evidence - evidence.max()))
         return np.asarray(self.free & (scores >= cut))
 
-    def _sharpen(self, members: Mask) -> Mask:
+    def sharpen(self, members: Mask) -> Mask:
         """Let the members' own likeness set the border, where the few eval rows cannot."""
         for _ in range(SHARPENING_STEPS):
             members = members & self._in_traffic
             if not members.any():
                 break
             scores = self.ridge.scores(members)
-            members = self.free & (scores > scores[members].mean() * CUT)
+            members = self.free & (scores > scores[members].mean() / 2)
         return members
 
     def _log_ratio(self, traffic_rows: ArrayLike, eval_rows: ArrayLike) -> Floats:

@@ -9,12 +9,12 @@ from evalgap.stats.interval import Integers, Interval
 @dataclass(frozen=True)
 class Spot:
     name: str
+    # Places of typical traffic rows, with different texts.
+    examples: tuple[int, ...]
     # ε, on the eval items that proposed nothing. Near-copies count once.
     eval_share: Interval
     # δ, on the held-out traffic rows.
     traffic_share: Interval
-    # Places of typical traffic rows, with different texts.
-    examples: tuple[int, ...]
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,14 @@ from numpy.typing import ArrayLike
 
 from evalgap.errors import InputError
 from evalgap.regions.discovery import describe
-from evalgap.regions.discovery.confirm import Units, confirm, smallest_share
+from evalgap.regions.discovery.confirm import confirm, smallest_share
 from evalgap.regions.discovery.embedder import DEFAULT_EMBEDDER, Embedder
 from evalgap.regions.discovery.fitting import Candidates, Embed, fit, no_vectors
-from evalgap.regions.discovery.lexical import Matrix
+from evalgap.regions.discovery.lexical import Mask, Matrix
+from evalgap.regions.discovery.measure import measure
 from evalgap.regions.discovery.result import Discovery, Spot
 from evalgap.regions.discovery.split import Sample, draw_sample
-from evalgap.stats.gaffke import ratio_upper
-from evalgap.stats.interval import Integers, Interval, binomial_lower, binomial_upper, tail_level
+from evalgap.stats.interval import Integers, tail_level
 
 # Beyond this many rows only the proposing ones are embedded, and the rules read words alone.
 MOST_EMBEDDED = 10_000
@@ -37,7 +37,7 @@ def discover(
 
     `embedder` is a model's name on the Hugging Face Hub, its folder, or "none". Vectors for both
     sides, one for each text, take its place. `traffic_groups` has each row's conversation.
-    If both sides come from one population, any spot is reported in at most 1 − `confidence` of runs.
+    If both sides come from one population, at most 1 − `confidence` of runs report any spot.
     """
     eval_size = len(eval_texts)
     texts = pl.concat([side.cast(pl.String).fill_null("") for side in (eval_texts, traffic_texts)])
@@ -57,7 +57,13 @@ def discover(
         candidates = fit(texts, proposers, given or _from_model(embedder), embed_all=embed_all)
         regions, unlike = _confirmed_regions(texts, sample, candidates, level)
         untested = candidates.boilerplate.only_in_traffic
-        spots = _spots(texts, sample, candidates, regions, conversations, tail_level(confidence))
+        # The items that measure ε also chose what to report, so all the choices share its level.
+        choices = 2 ** len(candidates.rules) if unlike else len(candidates.rules)
+        shares = measure(sample, regions, conversations, tail_level(confidence), choices)
+        spots = tuple(
+            Spot(*_described(texts, eval_size, sample, regions == region, candidates), *both)
+            for region, both in enumerate(shares, start=1)
+        )
     of_eval, of_traffic = regions[:eval_size], regions[eval_size:]
     return Discovery(spots, of_eval, of_traffic, sample.held_out, unlike, smallest, untested)
 
@@ -65,7 +71,7 @@ def discover(
 def _confirmed_regions(
     texts: pl.Series, sample: Sample, candidates: Candidates, level: float
 ) -> tuple[Integers, bool]:
-    """Every row's region, and whether the spots were merged because they hold nearly all traffic."""
+    """Every row's region, and whether the spots hold nearly all traffic and so became one."""
     regions = np.full(len(texts), -1)
     tested = sample.rows[sample.confirms]
     regions[tested] = candidates.regions(texts, tested)
@@ -83,53 +89,14 @@ def _confirmed_regions(
     return numbers[regions], unlike
 
 
-def _spots(
-    texts: pl.Series,
-    sample: Sample,
-    candidates: Candidates,
-    regions: Integers,
-    conversations: Integers | None,
-    tail: float,
-) -> tuple[Spot, ...]:
-    def own_texts(rows: Integers) -> pl.Series:
-        return candidates.boilerplate.remove(texts.gather(rows[: describe.MOST_ROWS]))
-
-    eval_size = len(texts) - len(sample.held_out)
-    sampled = regions[sample.rows]
-    items = Units.count(sample, sample.confirms, sampled, int(regions.max()) + 1).in_eval
-    measured = regions[eval_size:][sample.held_out]
-    spots = []
-    for region in range(1, len(items)):
-        inside = sample.rows[(sampled == region) & ~sample.in_eval]
-        members = own_texts(inside)
-        # These items also decided which candidates to report, so all candidates share the level.
-        eval_share = _count_interval(items[region], items.sum(), tail / len(candidates.rules))
-        if conversations is None:
-            traffic_share = _count_interval((measured == region).sum(), len(measured), tail)
-        else:
-            traffic_share = _turn_interval(measured == region, conversations, sample, tail)
-        name = describe.name(members, own_texts(sample.rows[sampled != region]))
-        examples = inside[describe.typical(members)] - eval_size
-        spots.append(Spot(name, eval_share, traffic_share, tuple(examples.tolist())))
-    return tuple(spots)
-
-
-def _count_interval(count: int, total: int, tail: float) -> Interval:
-    lower, upper = binomial_lower(count, total, tail), binomial_upper(count, total, tail)
-    return Interval(float(count / total), float(lower), float(upper))
-
-
-def _turn_interval(inside: ArrayLike, conversations: Integers, sample: Sample, tail: float) -> Interval:
-    """The share of turns, where only conversations are independent and none is longer than seen."""
-    held = conversations[sample.held_out]
-    pairs = np.stack([np.bincount(held, np.asarray(inside)), np.bincount(held)])
-    (turns, sizes), counts = np.unique(pairs[:, pairs[1] > 0], axis=1, return_counts=True)
-    longest = np.bincount(conversations).max()
-    upper, rest = (
-        ratio_upper(totals, sizes, counts, [(longest, longest)], tail)
-        for totals in (turns, sizes - turns)
-    )
-    return Interval(float(np.mean(np.asarray(inside))), 1 - rest, upper)
+def _described(
+    texts: pl.Series, eval_size: int, sample: Sample, in_spot: Mask, candidates: Candidates
+) -> tuple[str, tuple[int, ...]]:
+    inside = sample.rows[in_spot[sample.rows] & ~sample.in_eval][: describe.MOST_ROWS]
+    outside = sample.rows[~in_spot[sample.rows]][: describe.MOST_ROWS]
+    own, others = (candidates.boilerplate.remove(texts.gather(rows)) for rows in (inside, outside))
+    examples = inside[describe.typical(own)] - eval_size
+    return describe.name(own, others), tuple(examples.tolist())
 
 
 def _numbered(groups: pl.Series) -> Integers:
@@ -151,7 +118,10 @@ def _given_vectors(
 ) -> Embed | None:
     if of_eval is None and of_traffic is None:
         return None
-    first, second = _matrix(of_eval, eval_size, "eval"), _matrix(of_traffic, traffic_size, "traffic")
+    first, second = (
+        _matrix(of_eval, eval_size, "eval"),
+        _matrix(of_traffic, traffic_size, "traffic"),
+    )
     if first.shape[1] != second.shape[1]:
         raise InputError(
             f"The eval's embeddings have {first.shape[1]:,} numbers each and the traffic's "
@@ -161,7 +131,10 @@ def _given_vectors(
     def look_up(rows: Integers, _: pl.Series) -> Matrix:
         vectors = np.empty((len(rows), first.shape[1]), np.float32)
         in_eval = rows < eval_size
-        vectors[in_eval], vectors[~in_eval] = first[rows[in_eval]], second[rows[~in_eval] - eval_size]
+        vectors[in_eval], vectors[~in_eval] = (
+            first[rows[in_eval]],
+            second[rows[~in_eval] - eval_size],
+        )
         return vectors
 
     return look_up
