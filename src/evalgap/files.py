@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -33,3 +33,8 @@ def atomic(path: Path, *, overwrite: bool = True) -> Iterator[Path]:
 
 def _cannot_write(path: Path, error: OSError) -> InputError:
     return InputError(f"Cannot write {path}: {error.strerror or error}. Choose another path.")
+
+
+def check_is_no_input(output: Path, inputs: Iterable[str]) -> None:
+    if output.exists() and any(Path(name).exists() and output.samefile(name) for name in inputs):
+        raise InputError(f"{output} is one of the inputs, and would be lost. Choose another name.")

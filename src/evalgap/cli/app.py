@@ -4,12 +4,16 @@ from typing import Annotated
 
 import typer
 
+from evalgap.cli.audit import audit
+from evalgap.cli.demo import demo
 from evalgap.cli.plan import plan
+from evalgap.cli.replies import replies
+from evalgap.cli.sample import sample
 from evalgap.version import __version__
 
 # Typer's own tracebacks can show variables, and so users' traffic.
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (plan,):
+for command in (audit, sample, replies, plan, demo):
     app.command()(command)
 
 

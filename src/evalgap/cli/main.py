@@ -1,5 +1,6 @@
 """The entry point, which alone decides the exit status of a run that goes wrong."""
 
+import io
 import sys
 import traceback
 
@@ -25,6 +26,9 @@ def _run() -> int:
     from evalgap.cli.options import Verdict
     from evalgap.errors import InputError, printable
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A character that the terminal lacks must not cost the verdict.
+        sys.stdout.reconfigure(errors="replace")
     try:
         app(prog_name="evalgap")
     except InputError as error:

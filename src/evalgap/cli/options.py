@@ -1,9 +1,10 @@
 """The options that several commands share, and how a command ends."""
 
 import json
+from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Context, Option
 
 _COLUMNS = "Columns and rows"
 
@@ -16,6 +17,11 @@ def rate_option(meaning: str) -> Any:
     return Option(metavar="RATE", help=meaning)
 
 
+def file_option(meaning: str) -> Any:
+    return Option(metavar="FILE", help=meaning)
+
+
+DesignFile = Annotated[Path | None, file_option("The sheet's design, if it is not beside it.")]
 MaxRisk = Annotated[str | None, rate_option("The highest acceptable failure rate, as 0.01 or 1%.")]
 Confidence = Annotated[str, rate_option("How sure the interval is.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
@@ -40,6 +46,13 @@ Where = Annotated[list[str] | None, _column("--where", "Use only these eval rows
 TrafficWhere = Annotated[
     list[str] | None, _column("--traffic-where", "Use only these traffic rows.", "COLUMN=VALUE")
 ]
+
+
+def column_options(context: Context) -> Any:
+    """The command's choices of columns and rows, as the library takes them."""
+    from evalgap.workflows.inputs import ColumnOptions
+
+    return {name: context.params.get(name) for name in ColumnOptions.__annotations__}
 
 
 class Verdict(Exception):

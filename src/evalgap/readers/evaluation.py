@@ -26,16 +26,15 @@ class Evaluation:
     models: tuple[str, ...]
     notes: tuple[str, ...]
 
-    def summarise(self, *by: str) -> pl.DataFrame:
-        """For each item: its mean scored loss, and its mean with unscored as 0 and as 1."""
-        loss = pl.col("loss")
-        return self.records.group_by("item", *by, maintain_order=True).agg(
-            rate=loss.mean(), low=loss.fill_null(0).mean(), high=loss.fill_null(1).mean()
-        )
-
     @cached_property
     def items(self) -> pl.DataFrame:
-        return self.summarise()
+        return self.records.group_by("item", maintain_order=True).agg(**loss_range())
+
+
+def loss_range() -> dict[str, pl.Expr]:
+    """Of repeats: the mean scored loss, and the mean with unscored ones as 0 and as 1."""
+    loss = pl.col("loss")
+    return {"rate": loss.mean(), "low": loss.fill_null(0).mean(), "high": loss.fill_null(1).mean()}
 
 
 def read_evaluation(tables: list[Table], columns: Columns, *, pool: bool = False) -> Evaluation:
@@ -51,7 +50,7 @@ def read_evaluation(tables: list[Table], columns: Columns, *, pool: bool = False
             f"{names_of(tables)} has no rows of results. Check the step that wrote it."
         )
     if columns.unit == "conversation" and "conversation" in records:
-        records = records.with_columns(loss=_conversation_loss())
+        records = records.with_columns(loss=conversation_loss())
     records = records.with_columns(item=_item_numbers(records))
     notes = [note for table in tables for note in table.notes]
     if not set(_LINKS).intersection(records.columns):
@@ -107,7 +106,7 @@ def _records(table: Table, outcome: Outcome, columns: Columns, number: int) -> p
     return table.collect(wanted).with_columns(losses)
 
 
-def _conversation_loss() -> pl.Expr:
+def conversation_loss() -> pl.Expr:
     """A conversation is as bad as its worst turn, and unknown while an unscored one could be."""
     loss = pl.col("loss")
     worst = pl.when((loss.max() == 1) | ~loss.has_nulls()).then(loss.max()).over("conversation")

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 
 from evalgap.errors import InputError, quote
@@ -11,6 +12,7 @@ from evalgap.progress import progress
 from evalgap.readers import cells
 from evalgap.readers.columns import USUAL_NAMES, Columns, distinct, has_value, pick_rows
 from evalgap.readers.table import Table, missing_column, names_of, plain_name, reading
+from evalgap.readers.turns import whole_conversations, with_history
 from evalgap.stats.interval import Integers
 
 BATCH_ROWS = 2**19
@@ -47,6 +49,22 @@ class Traffic:
         return size
 
     @cached_property
+    def models(self) -> tuple[str, ...]:
+        """The models that served the first rows."""
+        if not self.has("model"):
+            return ()
+        first = self.collect(self.rows.select("model").head(BATCH_ROWS))
+        return tuple(sorted(filter(None, first["model"].unique())))
+
+    @cached_property
+    def conversation_count(self) -> int:
+        return self.size if self.conversations is None else int(self.conversations.max()) + 1
+
+    @cached_property
+    def longest_conversation(self) -> int:
+        return 1 if self.conversations is None else int(np.bincount(self.conversations).max())
+
+    @cached_property
     def conversations(self) -> Integers | None:
         """Each row's conversation, numbered from 0; None if no two rows share one."""
         if not self.has("conversation"):
@@ -71,8 +89,19 @@ class Traffic:
                 yield batch
                 advance(batch.height)
 
+    def with_ids(self, ids: list[str], *more: pl.Expr) -> pl.DataFrame:
+        wanted = pl.Series(ids, dtype=pl.String).cast(self._schema["id"], strict=False)
+        return self.collect(
+            self.rows.filter(pl.col("id").is_in(wanted.implode())).with_columns(more)
+        )
+
     def fetch(self, rows: Integers) -> pl.DataFrame:
-        return self.collect(self.rows.filter(pl.col("row").is_in(pl.Series(rows).implode())))
+        """Whole rows, in file order, each with the turns that came before it."""
+        found = self.collect(self.rows.filter(pl.col("row").is_in(pl.Series(rows).implode())))
+        if self.has("history") or not self.has("text") or self.conversations is None:
+            return found
+        related = pl.col("conversation").is_in(found["conversation"].implode())
+        return with_history(found, self.collect(self.rows.filter(related)))
 
 
 def read_traffic(tables: list[Table], columns: Columns) -> Traffic:
@@ -83,7 +112,7 @@ def read_traffic(tables: list[Table], columns: Columns) -> Traffic:
     if columns.unit == "conversation":
         if "conversation" not in rows.collect_schema():
             raise missing_column(tables, USUAL_NAMES["conversation"][0], "--conversation")
-        rows = _numbered(_whole_conversations(rows))
+        rows = _numbered(whole_conversations(rows))
     traffic = Traffic(tables, rows, columns)
     if columns.unit == "conversation" or (len(tables) == 1 and tables[0].worth_keeping):
         traffic = replace(traffic, rows=traffic.collect(rows).lazy())
@@ -137,36 +166,3 @@ def _numbered(rows: pl.LazyFrame) -> pl.LazyFrame:
     if kind == pl.String:
         return rows.with_columns(pl.col("id").fill_null(pl.format("row {}", number)))
     return rows.with_columns(pl.col("id").fill_null(-number))
-
-
-def in_turn_order(rows: pl.LazyFrame) -> pl.LazyFrame:
-    """Sorted by time where times are numbers or ISO dates, and otherwise as in the file."""
-    if "time" not in rows.collect_schema():
-        return rows
-    time = pl.col("time")
-    iso = pl.when(time.str.contains(r"^\d{4}-\d\d-\d\d")).then(time)
-    return rows.sort(time.cast(pl.Float64, strict=False), iso, "row")
-
-
-def spoken(rows: pl.LazyFrame) -> pl.Expr:
-    """A turn as it reads in a transcript."""
-    speakers = {"text": "User: ", "reply": "Assistant: "}
-    known = rows.collect_schema()
-    lines = [speaker + pl.col(column) for column, speaker in speakers.items() if column in known]
-    return pl.concat_str(lines, separator="\n", ignore_nulls=True)
-
-
-def _whole_conversations(rows: pl.LazyFrame) -> pl.LazyFrame:
-    summaries = {
-        "text": spoken(rows).str.join("\n") if "text" in rows.collect_schema() else pl.lit(None),
-        "score": pl.col("score").max(),
-        "region": pl.col("region").first(),
-        "model": pl.col("model").drop_nulls().last(),
-    }
-    known = rows.collect_schema()
-    return (
-        in_turn_order(rows)
-        .with_columns(id=pl.coalesce("conversation", pl.col("id").cast(pl.String)))
-        .group_by("id", maintain_order=True)
-        .agg(**{column: summary for column, summary in summaries.items() if column in known})
-    )

@@ -1,7 +1,5 @@
 """What all terminal output shares. Text is never read as markup or as control codes."""
 
-import io
-import sys
 import unicodedata
 
 from rich.console import Console, RenderableType
@@ -15,8 +13,6 @@ WIDEST = 100
 
 def show(*blocks: RenderableType | None) -> None:
     """Print paragraphs and tables. An empty string is an empty line, and None is left out."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
     console = Console(markup=False, emoji=False, highlight=False)
     console.width = min(console.width, WIDEST)
     for block in blocks:

@@ -25,17 +25,19 @@ from evalgap.stats.search import crossing
 MOST_DISTINCT_LOSSES = 2**14
 
 
-def mean_upper(losses: ArrayLike, level: float) -> float:
-    """Upper limit on the common mean of independent losses in [0, 1]."""
-    values, counts = np.unique(np.asarray(losses, dtype=float), return_counts=True)
-    if np.isin(values, (0, 1)).all():
+def mean_upper(losses: ArrayLike, level: float, unseen_weight: float = 1) -> float:
+    """Upper limit on the common mean of independent losses in [0, 1].
+
+    It allows for one failure that was not seen, which weighs as much as `unseen_weight` draws.
+    """
+    given = np.asarray(losses, dtype=float)
+    values, counts = np.unique(given, return_counts=True)
+    if unseen_weight == 1 and np.isin(values, (0, 1)).all():
         return float(binomial_upper(values @ counts, counts.sum(), level))
     if len(values) > MOST_DISTINCT_LOSSES:
-        return mean_upper(
-            np.ceil(np.asarray(losses) * (MOST_DISTINCT_LOSSES - 1)) / (MOST_DISTINCT_LOSSES - 1),
-            level,
-        )
-    return ratio_upper(values, np.ones(len(values)), counts, [(1.0, 1.0)], level)
+        steps = MOST_DISTINCT_LOSSES - 1
+        values, counts = np.unique(np.ceil(given * steps) / steps, return_counts=True)
+    return ratio_upper(values, np.ones(len(values)), counts, [[unseen_weight] * 2], level)
 
 
 def mean_lower(losses: ArrayLike, level: float) -> float:

@@ -4,7 +4,7 @@ Both are only sampled. A region with no eval item may have any μ, and so may on
 sample happened to miss. The caller ensures that eval items are independent, that an item's mean
 loss in region r is μᵣ, and that the traffic is a random sample drawn apart from the eval.
 
-Which method is used depends on the eval's layout and on sizes, never on losses or shares.
+Which method is used depends on the eval's layout and on sizes, and never on losses.
 """
 
 from dataclasses import dataclass
@@ -45,14 +45,17 @@ def stratified_upper(
     For the lower limit, pass 1 − losses and take the result from 1.
     """
     present = np.unique(regions)
-    if len(present) == 1 and traffic.longest == 1:
-        return _paired_upper(losses, int(traffic.counts[present[0]]), traffic.conversations, level)
+    if (
+        len(present) == 1
+        and traffic.counts[present[0]] == traffic.counts.sum() == traffic.conversations
+    ):
+        return _one_region_upper(losses, traffic.conversations, level)
     sizes = np.bincount(regions, minlength=len(traffic.counts))
     means = np.bincount(regions, losses, len(sizes)) / np.maximum(sizes, 1)
     # By Finner's form of Hölder's inequality, items that span d regions are worth 1/d in each.
     span = np.ones(len(sizes))
     np.maximum.at(span, regions, np.bincount(items)[items])
-    if len(present) > FEW_REGIONS or traffic.longest > 1:
+    if not 1 < len(present) <= FEW_REGIONS or traffic.longest > 1:
         return pooled_upper(sizes / span, means, traffic, level)
     return min(
         pooled_upper(sizes / span, means, traffic, level * (1 - SEPARATE_SHARE)),
@@ -60,22 +63,31 @@ def stratified_upper(
     )
 
 
-def _paired_upper(losses: Floats, covered: int, rows: int, level: float) -> float:
-    """The limit for an eval with a single region, in which `covered` of `rows` traffic rows lie.
+def _one_region_upper(losses: Floats, rows: int, level: float) -> float:
+    """The limit when the eval and all `rows` traffic rows lie in one and the same region.
 
-    Deal the items and the rows at random into the same number of hands. A hand's value is
-    1 − (share of its rows that are covered)·(1 − its items' mean loss). Hands are independent,
-    lie in [0, 1], and have the mean 1 − δ(1 − μ), which is θ with everything else failing. So
-    Gaffke's limit applies. If every row is covered and rows outnumber items, the values are the
-    losses themselves, and this is Clopper–Pearson.
+    It is Clopper–Pearson if the rows outnumber the items by a ninth. With fewer it must be wider,
+    since they may have missed another region.
+
+    Let δ be this region's share, let everything else fail, and take γ from `pooled_upper`, which
+    gives the limit whenever some row lies elsewhere. No row does with probability x = δ^N. That
+    outcome has the lowest q, so by step 3 there, the others cause a miss with probability at most
+    level·∫ₓ¹ (1 − γ)q^−γ dq = level·(1 − x^(1−γ)). What remains is enough for this limit if it
+    misses with probability at most level/δ^m, where m = γN.
+
+    So suppose δ^m > level, and imagine each of the n items replaced, with probability
+    1 − δ^(m/n), by a failure of weight W = (level^(−1/m) − 1)/(level^(−1/n) − 1), or 1 if that
+    is more. Their rate is then at least θ, so Gaffke's limit misses with probability at most
+    `level`. With probability δ^m none is replaced, and it is this limit.
     """
-    hands = min(len(losses), rows)
-    rng = np.random.default_rng(0)
-    hand = rng.permutation(len(losses)) % hands
-    hand_losses = np.bincount(hand, np.sort(losses)) / np.bincount(hand)
-    hand_rows = rows // hands + (np.arange(hands) < rows % hands)
-    hand_covered = rng.multivariate_hypergeometric(hand_rows, covered)
-    return mean_upper(1 - hand_covered / hand_rows * (1 - hand_losses), level)
+    surprise, vouching = -np.log(level), _traffic_weight(len(losses), rows) * rows
+    weight = np.expm1(surprise / vouching) / np.expm1(surprise / len(losses))
+    return mean_upper(losses, level, unseen_weight=max(weight, 1))
+
+
+def _traffic_weight(items: float, conversations: int) -> float:
+    """γ. This choice is close to the best, whatever the ratio of the sizes."""
+    return min(0.9, float(np.sqrt(items / conversations)))
 
 
 def separate_upper(regions: Integers, losses: Floats, counts: Integers, level: float) -> float:
@@ -108,8 +120,7 @@ def pooled_upper(sizes: Floats, means: Floats, traffic: TrafficSample, level: fl
     covered = (sizes > 0) & (traffic.counts > 0)
     if not covered.any():
         return 1.0
-    # This γ is close to the best, whatever the ratio of the sizes.
-    weight = min(0.8, np.sqrt(sizes.sum() / traffic.conversations))
+    weight = _traffic_weight(sizes.sum(), traffic.conversations)
     cost = -np.log(level * (1 - weight))
     rows = weight * traffic.effective_rows
     seen = traffic.shares[covered] @ means[covered]

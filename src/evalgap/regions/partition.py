@@ -1,0 +1,59 @@
+"""A division of the eval and the traffic into the same regions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from evalgap.readers.evaluation import Evaluation, loss_range
+from evalgap.readers.traffic import Traffic
+from evalgap.stats.interval import Integers
+from evalgap.stats.stratified import TrafficSample
+
+EXAMPLES = 3
+EXAMPLE_LENGTH = 300
+
+
+@dataclass(frozen=True)
+class Partition:
+    names: list[str]
+    # One row for each eval item in each of its regions: item, region, rate, low and high.
+    cells: pl.DataFrame
+    # The number of a traffic row's region.
+    of_traffic: pl.Expr
+    sample: TrafficSample
+    blind: NDArray[np.bool_]
+
+    @property
+    def eval_counts(self) -> Integers:
+        return np.bincount(self.cells["region"], minlength=len(self.names))
+
+    @property
+    def is_blind(self) -> pl.Expr:
+        return self.of_traffic.is_in(np.flatnonzero(self.blind).tolist())
+
+
+def eval_cells(evaluation: Evaluation, regions: pl.Series) -> pl.DataFrame:
+    records = evaluation.records.with_columns(region=regions.cast(pl.Int64))
+    return records.group_by("item", "region", maintain_order=True).agg(**loss_range())
+
+
+def first_examples(
+    traffic: Traffic, partition: Partition, wanted: list[int]
+) -> dict[int, list[str]]:
+    """A few different texts from each wanted region."""
+    examples: dict[int, list[str]] = {region: [] for region in wanted}
+    if not (wanted and traffic.has("text")):
+        return examples
+    region = partition.of_traffic.alias("region")
+    for batch in traffic.batches("Finding examples", region, "text"):
+        lacking = [number for number, texts in examples.items() if len(texts) < EXAMPLES]
+        text = pl.col("text").head(200).str.slice(0, EXAMPLE_LENGTH).str.strip_chars()
+        found = batch.filter(pl.col("region").is_in(lacking)).group_by("region").agg(text)
+        for number, texts in found.iter_rows():
+            distinct = dict.fromkeys([*examples[number], *filter(None, texts)])
+            examples[number] = list(distinct)[:EXAMPLES]
+        if all(examples.values()):
+            break
+    return examples

@@ -1,0 +1,61 @@
+"""Regions that the user's own columns define."""
+
+import numpy as np
+import polars as pl
+
+from evalgap.errors import InputError
+from evalgap.readers import cells
+from evalgap.readers.columns import SEPARATOR
+from evalgap.readers.evaluation import Evaluation
+from evalgap.readers.traffic import Traffic
+from evalgap.regions.partition import Partition, eval_cells
+from evalgap.stats.shares import clearly_more_common
+from evalgap.stats.stratified import TrafficSample
+
+MOST_REGIONS = 10_000
+BLANK = "(blank)"
+
+
+def tagged_partition(evaluation: Evaluation, traffic: Traffic, level: float) -> Partition:
+    by = traffic.columns.by
+    counted = _count_tags(traffic)
+    tags = pl.concat([counted["region"], evaluation.records["region"]]).unique(maintain_order=True)
+    parts = pl.col("region").str.split(SEPARATOR)
+    regions = tags.to_frame().with_columns(
+        number=parts.list.eval(cells.key(pl.element())).list.join(SEPARATOR).rank("dense") - 1,
+        name=parts.list.eval(cells.filled(pl.element()).fill_null(BLANK)).list.join(" / "),
+    )
+    if regions.height > MOST_REGIONS:
+        raise _too_many(evaluation.name, by)
+    names = regions.group_by("number").agg(pl.first("name")).sort("number")["name"].to_list()
+    number = pl.col("region").replace_strict(tags, regions["number"], return_dtype=pl.Int64)
+
+    in_eval = eval_cells(evaluation, evaluation.records.select(number).to_series())
+    counts = np.bincount(counted.select(number).to_series(), counted["rows"], len(names))
+    evidence, conversations = counts.astype(float), traffic.conversation_count
+    if traffic.conversations is not None:
+        turns = traffic.collect(traffic.rows.select(number)).with_columns(c=traffic.conversations)
+        visits = np.bincount(turns.unique()["region"], minlength=len(names))
+        evidence = np.minimum(counts * conversations / traffic.size, visits)
+    sample = TrafficSample(counts.astype(np.int64), conversations, traffic.longest_conversation)
+    eval_counts = np.bincount(in_eval["region"], minlength=len(names))
+    blind = clearly_more_common(eval_counts, evidence, conversations, level)
+    return Partition(names, in_eval, number, sample, blind)
+
+
+def _count_tags(traffic: Traffic) -> pl.DataFrame:
+    """Rows for each tag as typed, the commonest spelling first."""
+    counted = pl.DataFrame(schema={"region": pl.String, "rows": pl.Int64})
+    for batch in traffic.batches("Counting regions", "region"):
+        more = batch.group_by("region").agg(rows=pl.len().cast(pl.Int64))
+        counted = pl.concat([counted, more]).group_by("region").sum()
+        if counted.height > MOST_REGIONS:
+            raise _too_many(traffic.name, traffic.columns.by)
+    return counted.sort("rows", "region", descending=[True, False])
+
+
+def _too_many(name: str, by: tuple[str, ...]) -> InputError:
+    return InputError(
+        f"--by {','.join(by)} splits {name} into more than {MOST_REGIONS:,} regions. Give columns "
+        "that hold categories, such as a language or a topic."
+    )

@@ -1,0 +1,57 @@
+"""The `regions` basis: what the eval says of deployment, region by region."""
+
+import numpy as np
+import polars as pl
+
+from evalgap.regions.partition import Partition
+from evalgap.stats.interval import Floats, tail_level
+from evalgap.stats.stratified import stratified_upper
+from evalgap.workflows.bound import RANDOM_TRAFFIC, Bound, UpperParts
+from evalgap.workflows.evidence import Evidence
+
+
+def region_means(partition: Partition, column: str) -> Floats:
+    """The mean of the items' `column` in each region; NaN where there is none."""
+    means = np.full(len(partition.names), np.nan)
+    found = partition.cells.group_by("region").agg(pl.mean(column))
+    means[found["region"].to_numpy()] = found[column].to_numpy()
+    return means
+
+
+def regions_bound(evidence: Evidence, partition: Partition, confidence: float) -> Bound:
+    regions, items = (partition.cells[column].to_numpy() for column in ("region", "item"))
+    low, high = (partition.cells[column].to_numpy() for column in ("low", "high"))
+    shares, level = partition.sample.shares, tail_level(confidence)
+    uncovered = float(shares[partition.eval_counts == 0].sum())
+    seen, seen_or_unscored = (
+        float(np.nansum(shares * region_means(partition, side))) for side in ("low", "high")
+    )
+    # A limit may always be widened. Here it is, if need be, to hold what the samples show.
+    upper = stratified_upper(regions, items, high, partition.sample, level)
+    upper = min(max(upper, seen_or_unscored + uncovered), 1)
+    lower = min(1 - stratified_upper(regions, items, 1 - low, partition.sample, level), seen)
+
+    rates = region_means(partition, "rate")
+    known = ~np.isnan(rates) & (shares > 0)
+    estimate = float(np.average(rates[known], weights=shares[known])) if known.any() else None
+    set_aside = None
+    if (
+        evidence.columns.unit == "conversation"
+        and "conversation" not in evidence.evaluation.records
+    ):
+        set_aside = (
+            "The eval's rows are not marked as conversations, which have more chances to fail than "
+            "single turns. If each is one, give the eval a conversation_id column."
+        )
+    return Bound(
+        basis="regions",
+        estimate=estimate,
+        lower=lower,
+        upper=upper,
+        assumptions=(
+            "Within a region, traffic fails as often as the eval does.",
+            RANDOM_TRAFFIC,
+        ),
+        upper_parts=UpperParts.of(upper, seen, seen_or_unscored - seen, uncovered),
+        set_aside=set_aside,
+    )

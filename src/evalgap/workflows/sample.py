@@ -1,0 +1,202 @@
+"""Draw traffic rows to label."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Unpack
+
+import numpy as np
+import polars as pl
+
+from evalgap.errors import InputError
+from evalgap.readers.columns import Columns
+from evalgap.readers.design import (
+    Design,
+    Drawn,
+    Stratum,
+    TrafficRecord,
+    checksums,
+    loose_checksums,
+)
+from evalgap.readers.design_search import DesignSource
+from evalgap.readers.evaluation import Evaluation, read_evaluation
+from evalgap.readers.formats import Source, read_tables
+from evalgap.readers.sheet import blank_sheet
+from evalgap.readers.traffic import Traffic, read_traffic
+from evalgap.regions.find import find_regions
+from evalgap.stats.design import bands_of, design_strata, stratum_count
+from evalgap.stats.interval import Floats, Integers
+from evalgap.stats.picking import row_numbers, turn_numbers
+from evalgap.stats.score_model import score_cuts
+from evalgap.stats.weighted import Strata
+from evalgap.workflows.arguments import Names, Rate, rate, whole_number
+from evalgap.workflows.draw import Draw
+from evalgap.workflows.inputs import ColumnOptions, choose_columns
+from evalgap.workflows.label_evidence import known_to_differ, stored_strata
+from evalgap.workflows.rounds import read_earlier_round
+
+MOST_ROWS_DRAWN = 1_000_000
+SCORES_THAT_SET_THE_CUTS = 100_000
+
+
+def sample(
+    traffic: Source,
+    n: int = 400,
+    score: str | None = None,
+    evaluation: Source | None = None,
+    seed: int = 0,
+    *,
+    by: Names = None,
+    max_risk: Rate | None = None,
+    extend: Source | None = None,
+    design: DesignSource = None,
+    **options: Unpack[ColumnOptions],
+) -> Draw:
+    """Draw `n` rows on average: more where `score` is high or `evaluation` has a blind spot.
+
+    With `extend`, an earlier sheet keeps its rows and labels and gains at least about `n` more.
+    """
+    n, seed = whole_number(n, "-n", 1), whole_number(seed, "--seed", 0)
+    limit = None if max_risk is None else rate(max_risk, "--max-risk")
+    columns = choose_columns(by, score, **options)
+    earlier = None if extend is None else read_earlier_round(extend, design)
+    if earlier:
+        columns, seed = earlier.columns(columns), earlier.design.seed
+    rows, results = _read(traffic, evaluation, columns)
+    if min(n, rows.size) > MOST_ROWS_DRAWN:
+        raise InputError(f"-n is {n:,}. A sheet can have up to {MOST_ROWS_DRAWN:,} rows.")
+
+    partition = results and find_regions(results, rows, 0.95)
+    blind = partition.is_blind if partition else pl.lit(False)
+    cuts = np.array(earlier.design.cuts) if earlier else _cuts(rows)
+    counts = np.zeros(stratum_count(cuts))
+    for _, strata_of_rows in _stratify(rows, cuts, blind, "Counting rows"):
+        counts += np.bincount(strata_of_rows, minlength=len(counts))
+    if earlier:
+        earlier.check_strata(counts, rows)
+        first, doublings = stored_strata(earlier.design, 0), earlier.doublings_for(n)
+    else:
+        first, doublings = design_strata(counts, n, *_known(results, cuts), limit), 0
+
+    picked, strata = _pick(rows, cuts, blind, first.probabilities * 2.0**doublings, seed)
+    drawn = rows.fetch(picked).with_columns(stratum=strata, conversation=_groups(rows, picked))
+    # File order may follow time or score, which could sway the labelling.
+    drawn = drawn[np.argsort(row_numbers(seed + 1, 0, drawn.height))]
+    stored = Design(
+        traffic=_describe(rows),
+        models=sorted(filter(None, drawn["model"].unique())) if "model" in drawn else [],
+        seed=seed,
+        first_round=earlier.design.first_round if earlier else n,
+        doublings=doublings,
+        cuts=cuts.tolist(),
+        trust=first.model.trust,
+        strata=_stored(first),
+        drawn=_entries(drawn),
+    )
+    notes = rows.notes
+    if results and known_to_differ(results.models, tuple(stored.models)):
+        notes.append(
+            "The traffic was served by another model than the eval's, so labels on its replies "
+            "cannot certify that one. Write prompts to run on it, with -o prompts.jsonl."
+        )
+    draw = Draw(blank_sheet(drawn), stored, drawn, tuple(notes))
+    return earlier.carry_over(draw) if earlier else draw
+
+
+def _read(
+    traffic: Source, evaluation: Source | None, columns: Columns
+) -> tuple[Traffic, Evaluation | None]:
+    tables = read_tables(traffic, "the traffic", columns.header_names)
+    if evaluation is None:
+        if columns.by:
+            raise InputError("--by finds blind spots by comparing with an eval. Add --eval FILE.")
+        columns.check_named(tables)
+        columns = replace(columns, traffic_where={**columns.where, **columns.traffic_where})
+        return read_traffic(tables, columns), None
+    eval_tables = read_tables(evaluation, "the eval", columns.header_names)
+    columns.check_named(tables + eval_tables)
+    # Here the eval only steers the draw, so a mixture of models cannot make a limit wrong.
+    return read_traffic(tables, columns), read_evaluation(eval_tables, columns, pool=True)
+
+
+def _cuts(traffic: Traffic) -> Floats:
+    if not traffic.has("score"):
+        return np.empty(0)
+    step = math.ceil(traffic.size / SCORES_THAT_SET_THE_CUTS)
+    scores = traffic.collect(traffic.rows.filter(pl.col("row") % step == 0).select("score"))
+    return score_cuts(scores["score"].to_numpy())
+
+
+def _known(evaluation: Evaluation | None, cuts: Floats) -> tuple[Floats, Floats]:
+    """The eval's scored records and their failures, by score band."""
+    bands = stratum_count(cuts) // 2
+    if evaluation is None or "score" not in evaluation.records:
+        return np.zeros(bands), np.zeros(bands)
+    records = evaluation.records.drop_nulls("loss")
+    band = bands_of(records["score"].to_numpy(), cuts)
+    failures = np.bincount(band, records["loss"], bands)
+    return np.bincount(band, minlength=bands).astype(float), failures.astype(float)
+
+
+def _stratify(
+    traffic: Traffic, cuts: Floats, blind: pl.Expr, task: str
+) -> Iterator[tuple[int, Integers]]:
+    """For each batch: its first row, and its rows' strata."""
+    score = pl.col("score") if traffic.has("score") else pl.lit(None, pl.Float64).alias("score")
+    for batch in traffic.batches(task, "row", score, blind.alias("blind")):
+        yield (
+            batch["row"][0],
+            2 * bands_of(batch["score"].to_numpy(), cuts) + batch["blind"].to_numpy(),
+        )
+
+
+def _pick(
+    traffic: Traffic, cuts: Floats, blind: pl.Expr, probabilities: Floats, seed: int
+) -> tuple[Integers, Integers]:
+    """The drawn rows, in file order, and their strata."""
+    turns = None if traffic.conversations is None else turn_numbers(seed, traffic.conversations)
+    rows, strata = [], []
+    for first, stratum in _stratify(traffic, cuts, blind, "Drawing rows"):
+        size = len(stratum)
+        numbers = row_numbers(seed, first, size) if turns is None else turns[first : first + size]
+        picked = np.flatnonzero(numbers < probabilities[stratum])
+        rows.append(first + picked)
+        strata.append(stratum[picked])
+    return np.concatenate(rows), np.concatenate(strata)
+
+
+def _groups(traffic: Traffic, rows: Integers) -> Integers:
+    return rows if traffic.conversations is None else traffic.conversations[rows]
+
+
+def _describe(traffic: Traffic) -> TrafficRecord:
+    columns = traffic.columns
+    return TrafficRecord(
+        name=traffic.name,
+        rows=traffic.size,
+        longest_conversation=traffic.longest_conversation,
+        id=columns.id,
+        text=columns.text,
+        conversation=columns.conversation,
+        score=columns.score,
+        by=list(columns.by),
+        unit=columns.unit,
+        where={name: list(values) for name, values in columns.traffic_where.items()},
+    )
+
+
+def _stored(strata: Strata) -> list[Stratum]:
+    entries = zip(strata.rows, strata.probabilities, strata.model.log_odds, strict=True)
+    return [Stratum(rows=rows, probability=q, log_odds=odds) for rows, q, odds in entries]
+
+
+def _entries(drawn: pl.DataFrame) -> Drawn:
+    checked = next((column for column in ("text", "score") if column in drawn), "id")
+    return Drawn(
+        ids=drawn["id"].cast(pl.String).to_list(),
+        strata=drawn["stratum"].to_list(),
+        conversations=drawn["conversation"].to_list(),
+        checked=checked,
+        checksums=checksums(drawn, checked),
+        loose_checksums=loose_checksums(drawn["text"]) if "text" in drawn else [0] * drawn.height,
+    )
