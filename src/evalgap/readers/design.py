@@ -1,6 +1,5 @@
 """The stored record of a draw: what was drawn, with which probabilities, from which traffic."""
 
-import re
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
@@ -13,6 +12,7 @@ from evalgap.errors import InputError, quote
 from evalgap.readers.columns import Unit
 
 SUFFIX = ".design.json"
+_NOT_ALPHANUMERIC = bytes(byte for byte in range(256) if not bytes([byte]).isalnum())
 
 
 class _Stored(BaseModel):
@@ -108,14 +108,16 @@ def load_design(path: Path) -> Design:
 def checksums(rows: pl.DataFrame, column: str) -> list[int]:
     """Equal for equal values, whatever their spacing or the format that they were saved in."""
     if column == "score":
-        return [_checksum(f"{score or 0:.2e}") for score in rows[column].cast(pl.Float32)]
-    return [_checksum("".join((text or "").split())) for text in rows[column].cast(pl.String)]
+        texts = [f"{score or 0:.2e}" for score in rows[column].cast(pl.Float32).to_list()]
+    else:
+        texts = rows[column].cast(pl.String).fill_null("").to_list()
+    return [zlib.crc32(text.encode().translate(None, b" \t\r\n")) for text in texts]
 
 
 def loose_checksums(texts: Iterable[str | None]) -> list[int]:
-    """Of what survives any spreadsheet and encoding: the first ASCII letters. 0 if it has none."""
-    return [_checksum(re.sub("[^A-Za-z]+", "", (text or "")[:1000]).lower()) for text in texts]
+    """Of what survives any spreadsheet and encoding: the first ASCII letters and digits.
 
-
-def _checksum(text: str) -> int:
-    return zlib.crc32(text.encode())
+    0 where there is no letter, since a spreadsheet may rewrite a number.
+    """
+    kept = ((text or "")[:1000].encode().translate(None, _NOT_ALPHANUMERIC) for text in texts)
+    return [0 if plain.isdigit() else zlib.crc32(plain.lower()) for plain in kept]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
 
 from evalgap.errors import InputError, quote
@@ -36,22 +37,24 @@ def read_drawn_labels(tables: list[Table], design: Design, columns: Columns) -> 
             "id": pl.Series(design.drawn.ids, dtype=pl.String),
             "stratum": pl.Series(design.drawn.strata, dtype=pl.Int64),
             "conversation": pl.Series(design.drawn.conversations, dtype=pl.Int64),
-            "chance": [design.strata[stratum].probability for stratum in design.drawn.strata],
         }
     )
-    rows = with_copy_numbers(drawn.sort("chance", maintain_order=True))
+    chances = np.array([stratum.probability for stratum in design.strata])
+    rows = with_copy_numbers(drawn[np.argsort(chances[design.drawn.strata], kind="stable")])
     rows = rows.join(given, on=["id", COPY], how="left", maintain_order="left")
-    # Where drawn rows share an id, each limit gives the worst label to the heaviest of them.
-    rows = rows.with_columns(
-        pl.col("low").fill_null(0).sort().over("id"),
-        pl.col("high").fill_null(1).sort(descending=True).over("id"),
-    )
+    rows = rows.with_columns(pl.col("low").fill_null(0), pl.col("high").fill_null(1))
+    if rows[COPY].max():
+        # Where drawn rows share an id, each limit gives the worst label to the heaviest of them.
+        low, high = pl.col("low").sort(), pl.col("high").sort(descending=True)
+        rows = rows.with_columns(low.over("id"), high.over("id"))
     models = distinct(tables, "model") or design.models
     return Labels(names_of(tables), rows, tuple(models), _notes(tables), design)
 
 
 def with_copy_numbers(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.with_columns(pl.int_range(pl.len()).over("id").alias(COPY))
+    are_distinct = rows["id"].n_unique() == rows.height
+    copy = pl.lit(0, pl.Int64) if are_distinct else pl.int_range(pl.len()).over("id")
+    return rows.with_columns(copy.alias(COPY))
 
 
 def given_labels(tables: list[Table], design: Design, columns: Columns) -> pl.DataFrame:

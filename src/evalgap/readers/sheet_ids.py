@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from decimal import Context, Decimal
+from collections.abc import Callable, Hashable
+from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal
 
 import polars as pl
 
@@ -10,87 +11,102 @@ from evalgap.errors import InputError, quote
 from evalgap.readers.design import Design, loose_checksums
 from evalgap.readers.table import PLACE, Table
 
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?", re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?")
 _GROUPED_DIGITS = re.compile(r"\d{1,3}([,.'\s])\d{3}(\1\d{3})*")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE_OR_TIME = re.compile(
-    rf"\d{{1,4}}([-/.: ]\d{{1,4}}){{1,6}}( [ap]m)?|(\d+[- ]?)?{_MONTH}([- ]?\d+)?", re.IGNORECASE
+    rf"\d{{1,4}}([-/.: ]\d{{1,4}}){{1,6}}( [ap]m)?|(\d+[- ]?)?{_MONTH}([- ]?\d+)?"
 )
 SPREADSHEET_DIGITS = 15
 
 
 def match_ids(table: Table, rows: pl.DataFrame, design: Design) -> pl.Series:
     """The drawn id that each row stands for. `rows` has the columns PLACE, id and text."""
-    texts_of: dict[str, set[int]] = defaultdict(set)
-    for drawn, checksum in zip(design.drawn.ids, design.drawn.loose_checksums, strict=True):
-        texts_of[drawn].add(checksum)
-    by_spelling: dict[str, list[str]] = defaultdict(list)
-    for drawn in texts_of:
-        by_spelling[_spelling(drawn)].append(drawn)
-    drawn_texts = set(design.drawn.loose_checksums) - {0}
-
-    matched, strange_texts = [], 0
-    checks = loose_checksums(rows["text"])
-    for place, typed, text in zip(rows[PLACE], rows["id"], checks, strict=True):
-        candidates = [typed] if typed in texts_of else by_spelling.get(_spelling(typed), [])
-        text = text if drawn_texts else 0
-        if not candidates or (text and all(text not in texts_of[each] for each in candidates)):
-            retyped = [each for each in texts_of if _may_have_become(each, typed, text, texts_of)]
-            candidates = retyped or candidates
-        if len(candidates) > 1:
-            candidates = [each for each in candidates if text in texts_of[each]] or candidates
+    drawn, ids = _DrawnIds(design), rows["id"].to_list()
+    texts = loose_checksums(rows["text"].to_list()) if drawn.texts else [0] * len(ids)
+    strange_texts = 0
+    for position, (typed, text) in enumerate(zip(ids, texts, strict=True)):
+        if (typed, text) in drawn.rows or (not text and typed in drawn.ids):
+            continue
+        candidates = drawn.behind(typed, text)
         if len(candidates) != 1:
-            raise _unmatched(table, place, typed, candidates, design)
-        if text and text not in texts_of[candidates[0]]:
+            raise table.error_at(rows[PLACE][position], _unmatched(typed, candidates, design))
+        ids[position] = candidates[0]
+        if text and (candidates[0], text) not in drawn.rows:
             strange_texts += 1
-            if text in drawn_texts:
+            if text in drawn.texts:
                 raise table.error_at(
-                    place,
+                    rows[PLACE][position],
                     f"the id {quote(typed)} stands beside another row's text. If it was edited, "
                     "or one column was sorted alone, undo that.",
                 )
-        matched.append(candidates[0])
-    if strange_texts > max(len(matched) / 2, 1):
+    if strange_texts > max(len(ids) / 2, 1):
         raise InputError(
             f"{table.name} does not have the texts that were drawn from {design.traffic.name}, so "
             "it seems to be from other traffic. Name its own design with --design. If you "
             "rewrote the texts, delete that column."
         )
-    return pl.Series(matched, dtype=pl.String)
+    return pl.Series(ids, dtype=pl.String)
+
+
+class _DrawnIds:
+    def __init__(self, design: Design) -> None:
+        self.rows = set(zip(design.drawn.ids, design.drawn.loose_checksums, strict=True))
+        self.ids = set(design.drawn.ids)
+        self.texts = set(design.drawn.loose_checksums) - {0}
+        self._indexes: dict[Hashable, dict[Hashable, set[str]]] = {}
+
+    def behind(self, typed: str, text: int) -> list[str]:
+        """The drawn ids that may have become `typed`, narrowed down by the text beside it."""
+        spelling = _spelling(typed)
+        alike = {typed} & self.ids or self._with("spelling", str, spelling)
+        retyped = alike | self._as_number(spelling)
+        # Which day a date means depends on the user's locale, so only the text can vouch for it.
+        dates = self._with("date", _is_date, True) if _is_date(spelling) else set()
+        vouched = [each for each in retyped | dates if text and (each, text) in self.rows]
+        return sorted(vouched or alike or retyped)
+
+    def _as_number(self, typed: str) -> set[str]:
+        found: set[str] = set()
+        if _GROUPED_DIGITS.fullmatch(typed):
+            found |= self._with("spelling", str, re.sub(r"\D", "", typed))
+        if _NUMBER.fullmatch(typed := typed.replace(",", ".")):
+            shown = len(Decimal(typed).as_tuple().digits) if "e" in typed else SPREADSHEET_DIGITS
+            # Excel cuts digits off, and other programs round.
+            for way in (ROUND_DOWN, ROUND_HALF_UP):
+                kept = _to_digits(min(shown, SPREADSHEET_DIGITS), way)
+                found |= self._with((shown, way), kept, kept(typed))
+        return found
+
+    def _with(self, name: Hashable, form: Callable[[str], Hashable], value: Hashable) -> set[str]:
+        """The ids whose `form` is `value`. Each form is worked out once."""
+        if name not in self._indexes:
+            self._indexes[name] = defaultdict(set)
+            for each in self.ids:
+                self._indexes[name][form(_spelling(each))].add(each)
+        return self._indexes[name].get(value, set())
 
 
 def _spelling(identifier: str) -> str:
     return identifier.strip().removeprefix("'").strip().casefold()
 
 
-def _may_have_become(drawn: str, typed: str, text: int, texts_of: dict[str, set[int]]) -> bool:
-    drawn_spelling, typed = _spelling(drawn), _spelling(typed)
-    if text and text not in texts_of[drawn]:
-        return False
-    if _NUMBER.fullmatch(drawn_spelling):
-        if _GROUPED_DIGITS.fullmatch(typed) and re.sub(r"\D", "", typed) == drawn_spelling:
-            return True
-        if _NUMBER.fullmatch(typed := typed.replace(",", ".")):
-            shown = len(Decimal(typed).as_tuple().digits) if "e" in typed else SPREADSHEET_DIGITS
-            digits = min(shown, SPREADSHEET_DIGITS)
-            # Excel cuts digits off, and other programs round.
-            forms = [Context(digits, way) for way in ("ROUND_HALF_UP", "ROUND_DOWN")]
-            return any(f.plus(Decimal(drawn_spelling)) == f.plus(Decimal(typed)) for f in forms)
-    # Which day a date means depends on the user's locale, so only the text can vouch for it.
-    return bool(text and _DATE_OR_TIME.fullmatch(typed) and _DATE_OR_TIME.fullmatch(drawn_spelling))
+def _is_date(spelling: str) -> bool:
+    return bool(_DATE_OR_TIME.fullmatch(spelling))
 
 
-def _unmatched(
-    table: Table, place: int, typed: str, candidates: list[str], design: Design
-) -> InputError:
+def _to_digits(digits: int, rounding: str) -> Callable[[str], Decimal | None]:
+    context = Context(digits, rounding)
+    return lambda number: context.plus(Decimal(number)) if _NUMBER.fullmatch(number) else None
+
+
+def _unmatched(typed: str, candidates: list[str], design: Design) -> str:
     if candidates:
-        return table.error_at(
-            place,
+        return (
             f"the id {quote(typed)} could be {quote(candidates[0])} or {quote(candidates[1])}; a "
-            "spreadsheet seems to have retyped it. Put it back, with the column formatted as text.",
+            "spreadsheet seems to have retyped it. Put it back, with the column formatted as text."
         )
-    return table.error_at(
-        place,
+    return (
         f"the id {quote(typed)} was not drawn from {design.traffic.name}. If it was edited, put it "
-        "back. If the sheet is from another draw, name that with --design.",
+        "back. If the sheet is from another draw, name that with --design."
     )

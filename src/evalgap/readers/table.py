@@ -83,7 +83,7 @@ class Table:
 
     def collect(self, columns: Mapping[str, pl.Expr]) -> pl.DataFrame:
         with self.reading():
-            return self.rows.select(PLACE, **columns).collect()
+            return self.rows.select(PLACE, **columns).collect(engine="in-memory")
 
     def error_at(self, place: int, problem: str) -> InputError:
         return InputError(f"{self.name}, {self.place_word} {place}: {problem}")

@@ -1,8 +1,9 @@
 """Traffic: one row for each turn or conversation, read lazily so that it can be of any size."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal, TypeVar
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,7 @@ from evalgap.readers.turns import whole_conversations, with_history
 from evalgap.stats.interval import Integers
 
 BATCH_ROWS = 2**19
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Traffic:
 
     @cached_property
     def size(self) -> int:
-        size: int = self.collect(self.rows.select(pl.len())).item()
+        size: int = self._collect(self.rows.select(pl.len()), "streaming").item()
         if not size:
             raise InputError(f"{self.name} has no rows of traffic. Check the step that wrote it.")
         return size
@@ -75,18 +77,26 @@ class Traffic:
         return None if numbers.max() == self.size - 1 else numbers.to_numpy()
 
     def collect(self, query: pl.LazyFrame) -> pl.DataFrame:
-        with reading(self.tables):
-            return query.collect()
+        # The streaming engine bounds memory, but costs more than a small query does.
+        return self._collect(query, "in-memory" if self.size <= BATCH_ROWS else "streaming")
 
-    def batches(self, task: str, *columns: str | pl.Expr) -> Iterator[pl.DataFrame]:
-        """One pass over the rows, in order."""
-        query = self.rows.select(*columns)
+    def _collect(
+        self, query: pl.LazyFrame, engine: Literal["in-memory", "streaming"]
+    ) -> pl.DataFrame:
+        with reading(self.tables):
+            return query.collect(engine=engine)
+
+    def map_batches(
+        self, task: str, work: Callable[[pl.DataFrame], Result], columns: Mapping[str, pl.Expr]
+    ) -> Iterator[Result]:
+        """One pass, in order. Each batch is a run of rows, with the column `row` and `columns`."""
+        query = self.rows.select("row", **columns)
         if self.size <= BATCH_ROWS:
-            yield self.collect(query)
+            yield work(self.collect(query))
             return
         with reading(self.tables), progress(task, self.size) as advance:
             for batch in query.collect_batches(chunk_size=BATCH_ROWS):
-                yield batch
+                yield work(batch)
                 advance(batch.height)
 
     def with_ids(self, ids: list[str], *more: pl.Expr) -> pl.DataFrame:
@@ -113,10 +123,11 @@ def read_traffic(tables: list[Table], columns: Columns) -> Traffic:
         if "conversation" not in rows.collect_schema():
             raise missing_column(tables, USUAL_NAMES["conversation"][0], "--conversation")
         rows = _numbered(whole_conversations(rows))
-    traffic = Traffic(tables, rows, columns)
     if columns.unit == "conversation" or (len(tables) == 1 and tables[0].worth_keeping):
-        traffic = replace(traffic, rows=traffic.collect(rows).lazy())
-    if columns.score and traffic.size and _is_all_null(traffic, "score"):
+        with reading(tables):
+            rows = rows.collect().lazy()
+    traffic = Traffic(tables, rows, columns)
+    if columns.score and _is_all_null(traffic, "score"):
         raise InputError(
             f"{traffic.name} has no numbers in the column {quote(columns.score)}. Give --score a "
             "column in which higher means more likely to have failed."

@@ -1,6 +1,7 @@
 """A division of the eval and the traffic into the same regions."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -46,14 +47,16 @@ def first_examples(
     examples: dict[int, list[str]] = {region: [] for region in wanted}
     if not (wanted and traffic.has("text")):
         return examples
-    region = partition.of_traffic.alias("region")
-    for batch in traffic.batches("Finding examples", region, "text"):
-        lacking = [number for number, texts in examples.items() if len(texts) < EXAMPLES]
-        text = pl.col("text").head(200).str.slice(0, EXAMPLE_LENGTH).str.strip_chars()
-        found = batch.filter(pl.col("region").is_in(lacking)).group_by("region").agg(text)
+    columns = {"region": partition.of_traffic, "text": pl.col("text")}
+    for found in traffic.map_batches("Finding examples", partial(_first_texts, wanted), columns):
         for number, texts in found.iter_rows():
             distinct = dict.fromkeys([*examples[number], *filter(None, texts)])
             examples[number] = list(distinct)[:EXAMPLES]
         if all(examples.values()):
             break
     return examples
+
+
+def _first_texts(wanted: list[int], batch: pl.DataFrame) -> pl.DataFrame:
+    text = pl.col("text").head(200).str.slice(0, EXAMPLE_LENGTH).str.strip_chars()
+    return batch.filter(pl.col("region").is_in(wanted)).group_by("region").agg(text)

@@ -46,12 +46,15 @@ def tagged_partition(evaluation: Evaluation, traffic: Traffic, level: float) -> 
 def _count_tags(traffic: Traffic) -> pl.DataFrame:
     """Rows for each tag as typed, the commonest spelling first."""
     counted = pl.DataFrame(schema={"region": pl.String, "rows": pl.Int64})
-    for batch in traffic.batches("Counting regions", "region"):
-        more = batch.group_by("region").agg(rows=pl.len().cast(pl.Int64))
+    for more in traffic.map_batches("Counting regions", _tally, {"region": pl.col("region")}):
         counted = pl.concat([counted, more]).group_by("region").sum()
         if counted.height > MOST_REGIONS:
             raise _too_many(traffic.name, traffic.columns.by)
     return counted.sort("rows", "region", descending=[True, False])
+
+
+def _tally(batch: pl.DataFrame) -> pl.DataFrame:
+    return batch.group_by("region").agg(rows=pl.len().cast(pl.Int64))
 
 
 def _too_many(name: str, by: tuple[str, ...]) -> InputError:

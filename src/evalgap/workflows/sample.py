@@ -1,7 +1,5 @@
 """Draw traffic rows to label."""
 
-import math
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Unpack
 
@@ -25,18 +23,17 @@ from evalgap.readers.sheet import blank_sheet
 from evalgap.readers.traffic import Traffic, read_traffic
 from evalgap.regions.find import find_regions
 from evalgap.stats.design import bands_of, design_strata, stratum_count
-from evalgap.stats.interval import Floats, Integers
-from evalgap.stats.picking import row_numbers, turn_numbers
-from evalgap.stats.score_model import score_cuts
+from evalgap.stats.interval import Floats
+from evalgap.stats.picking import row_numbers
 from evalgap.stats.weighted import Strata
 from evalgap.workflows.arguments import Names, Rate, rate, whole_number
 from evalgap.workflows.draw import Draw
+from evalgap.workflows.drawing import StratifiedTraffic, choose_cuts
 from evalgap.workflows.inputs import ColumnOptions, choose_columns
 from evalgap.workflows.label_evidence import known_to_differ, stored_strata
 from evalgap.workflows.rounds import read_earlier_round
 
 MOST_ROWS_DRAWN = 1_000_000
-SCORES_THAT_SET_THE_CUTS = 100_000
 
 
 def sample(
@@ -67,19 +64,16 @@ def sample(
         raise InputError(f"-n is {n:,}. A sheet can have up to {MOST_ROWS_DRAWN:,} rows.")
 
     partition = results and find_regions(results, rows, 0.95)
-    blind = partition.is_blind if partition else pl.lit(False)
-    cuts = np.array(earlier.design.cuts) if earlier else _cuts(rows)
-    counts = np.zeros(stratum_count(cuts))
-    for _, strata_of_rows in _stratify(rows, cuts, blind, "Counting rows"):
-        counts += np.bincount(strata_of_rows, minlength=len(counts))
+    cuts = np.array(earlier.design.cuts) if earlier else choose_cuts(rows)
+    stratified = StratifiedTraffic(rows, cuts, partition.is_blind if partition else pl.lit(False))
+    counts = stratified.count()
     if earlier:
         earlier.check_strata(counts, rows)
         first, doublings = stored_strata(earlier.design, 0), earlier.doublings_for(n)
     else:
         first, doublings = design_strata(counts, n, *_known(results, cuts), limit), 0
 
-    picked, strata = _pick(rows, cuts, blind, first.probabilities * 2.0**doublings, seed)
-    drawn = rows.fetch(picked).with_columns(stratum=strata, conversation=_groups(rows, picked))
+    drawn = stratified.pick(first.probabilities * 2.0**doublings, seed)
     # File order may follow time or score, which could sway the labelling.
     drawn = drawn[np.argsort(row_numbers(seed + 1, 0, drawn.height))]
     stored = Design(
@@ -119,14 +113,6 @@ def _read(
     return read_traffic(tables, columns), read_evaluation(eval_tables, columns, pool=True)
 
 
-def _cuts(traffic: Traffic) -> Floats:
-    if not traffic.has("score"):
-        return np.empty(0)
-    step = math.ceil(traffic.size / SCORES_THAT_SET_THE_CUTS)
-    scores = traffic.collect(traffic.rows.filter(pl.col("row") % step == 0).select("score"))
-    return score_cuts(scores["score"].to_numpy())
-
-
 def _known(evaluation: Evaluation | None, cuts: Floats) -> tuple[Floats, Floats]:
     """The eval's scored records and their failures, by score band."""
     bands = stratum_count(cuts) // 2
@@ -136,37 +122,6 @@ def _known(evaluation: Evaluation | None, cuts: Floats) -> tuple[Floats, Floats]
     band = bands_of(records["score"].to_numpy(), cuts)
     failures = np.bincount(band, records["loss"], bands)
     return np.bincount(band, minlength=bands).astype(float), failures.astype(float)
-
-
-def _stratify(
-    traffic: Traffic, cuts: Floats, blind: pl.Expr, task: str
-) -> Iterator[tuple[int, Integers]]:
-    """For each batch: its first row, and its rows' strata."""
-    score = pl.col("score") if traffic.has("score") else pl.lit(None, pl.Float64).alias("score")
-    for batch in traffic.batches(task, "row", score, blind.alias("blind")):
-        yield (
-            batch["row"][0],
-            2 * bands_of(batch["score"].to_numpy(), cuts) + batch["blind"].to_numpy(),
-        )
-
-
-def _pick(
-    traffic: Traffic, cuts: Floats, blind: pl.Expr, probabilities: Floats, seed: int
-) -> tuple[Integers, Integers]:
-    """The drawn rows, in file order, and their strata."""
-    turns = None if traffic.conversations is None else turn_numbers(seed, traffic.conversations)
-    rows, strata = [], []
-    for first, stratum in _stratify(traffic, cuts, blind, "Drawing rows"):
-        size = len(stratum)
-        numbers = row_numbers(seed, first, size) if turns is None else turns[first : first + size]
-        picked = np.flatnonzero(numbers < probabilities[stratum])
-        rows.append(first + picked)
-        strata.append(stratum[picked])
-    return np.concatenate(rows), np.concatenate(strata)
-
-
-def _groups(traffic: Traffic, rows: Integers) -> Integers:
-    return rows if traffic.conversations is None else traffic.conversations[rows]
 
 
 def _describe(traffic: Traffic) -> TrafficRecord:
@@ -192,11 +147,12 @@ def _stored(strata: Strata) -> list[Stratum]:
 
 def _entries(drawn: pl.DataFrame) -> Drawn:
     checked = next((column for column in ("text", "score") if column in drawn), "id")
+    texts = drawn["text"].to_list() if "text" in drawn else [None] * drawn.height
     return Drawn(
         ids=drawn["id"].cast(pl.String).to_list(),
         strata=drawn["stratum"].to_list(),
         conversations=drawn["conversation"].to_list(),
         checked=checked,
         checksums=checksums(drawn, checked),
-        loose_checksums=loose_checksums(drawn["text"]) if "text" in drawn else [0] * drawn.height,
+        loose_checksums=loose_checksums(texts),
     )
