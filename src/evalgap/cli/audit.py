@@ -30,6 +30,7 @@ def audit(
         bool, Option("--accept-conditional", help="Exit with 0 on a conditional verdict.")
     ] = False,
     regions_out: Annotated[Path | None, file_option("Write each traffic row's region.")] = None,
+    html: Annotated[Path | None, file_option("Write the audit as one self-contained page.")] = None,
     no_examples: Annotated[
         bool, Option("--no-examples", help="Keep all traffic text out of every output.")
     ] = False,
@@ -75,6 +76,9 @@ def audit(
             check_is_no_input(regions_out, inputs)
             scratch = outputs.enter_context(atomic(regions_out))
             write_row_regions(report.evidence, scratch, regions_out.suffix.lower())
+        if html:
+            check_is_no_input(html, inputs)
+            outputs.enter_context(atomic(html)).write_text(report.to_html(), encoding="utf-8")
     if json:
         options.print_json(report.to_dict())
     else:

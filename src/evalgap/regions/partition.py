@@ -1,7 +1,8 @@
 """A division of the eval and the traffic into the same regions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -25,6 +26,10 @@ class Partition:
     of_traffic: pl.Expr
     sample: TrafficSample
     blind: NDArray[np.bool_]
+
+    def without_text(self) -> Self:
+        """Names come from traffic too, so they give way to numbers."""
+        return replace(self, names=[f"region {number}" for number in range(len(self.names))])
 
     @property
     def eval_counts(self) -> Integers:

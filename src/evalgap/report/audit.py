@@ -36,9 +36,7 @@ def show_audit(report: AuditReport) -> None:
 
 
 def _ranges(report: AuditReport) -> Table:
-    results = report.eval
-    bases = [bound for bound in report.bases if bound.basis != "none" or bound is report.deployment]
-    reach = max(results.upper, (report.max_risk or 0) * 1.25, *(bound.upper for bound in bases))
+    results, reach = report.eval, wording.scale_end(report)
     scale = "┊ marks the limit" if report.max_risk else ""
     table = grid("", "estimate", f"{exact_percent(report.confidence)} range", scale, numbers=(1,))
     table.add_row(
@@ -47,12 +45,11 @@ def _ranges(report: AuditReport) -> Table:
         percent_range(results.lower, results.upper),
         _bar(results.lower, results.upper, reach, report.max_risk),
     )
-    for bound in bases:
-        # With traffic that the eval does not cover, an estimate would speak only for the rest.
-        partial = bound.upper_parts and bound.upper_parts.uncovered > 0.01
+    for bound in wording.bases_shown(report):
+        estimate = wording.estimate_shown(bound)
         table.add_row(
             wording.basis_source(report, bound),
-            "" if bound.estimate is None or partial or bound.set_aside else percent(bound.estimate),
+            "" if estimate is None else percent(estimate),
             wording.interval_text(bound),
             "" if bound.set_aside else _bar(bound.lower, bound.upper, reach, report.max_risk),
             style="bold" if bound is report.deployment else "",
@@ -77,11 +74,7 @@ def _bar(lower: float, upper: float, reach: float, limit: float | None) -> Text:
 def _blind_spots(report: AuditReport) -> list[Table | str]:
     spots = report.blind_spots
     if not spots:
-        return (
-            ["No region is clearly more common in traffic than in the eval."]
-            if report.regions
-            else []
-        )
+        return [wording.no_blind_spots(report)] if report.regions else []
     has_labels = any(spot.labelled for spot in spots)
     table = grid(
         "Blind spots",

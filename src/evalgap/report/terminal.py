@@ -13,7 +13,7 @@ WIDEST = 100
 
 def show(*blocks: RenderableType | None) -> None:
     """Print paragraphs and tables. An empty string is an empty line, and None is left out."""
-    console = Console(markup=False, emoji=False, highlight=False)
+    console = Console(force_jupyter=False, markup=False, emoji=False, highlight=False)
     console.width = min(console.width, WIDEST)
     for block in blocks:
         if isinstance(block, Command):

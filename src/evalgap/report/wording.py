@@ -102,5 +102,25 @@ def remarks(report: AuditReport) -> list[str]:
     return [*said, *report.notes]
 
 
+def no_blind_spots(report: AuditReport) -> str:
+    return "No region is clearly more common in traffic than in the eval."
+
+
+def bases_shown(report: AuditReport) -> list[Bound]:
+    return [bound for bound in report.bases if bound.basis != "none" or bound is report.deployment]
+
+
+def scale_end(report: AuditReport) -> float:
+    """The rate at which drawn ranges end."""
+    uppers = [bound.upper for bound in bases_shown(report) if not bound.set_aside]
+    return min(1.0, max(report.eval.upper, (report.max_risk or 0) * 1.25, *uppers))
+
+
+def estimate_shown(bound: Bound) -> float | None:
+    """None if much traffic is not covered, since the estimate speaks only for the rest."""
+    is_partial = bound.upper_parts and bound.upper_parts.uncovered > 0.01
+    return None if is_partial or bound.set_aside else bound.estimate
+
+
 def interval_text(bound: Bound) -> str:
     return "set aside" if bound.set_aside else percent_range(bound.lower, bound.upper)

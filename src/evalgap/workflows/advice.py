@@ -39,6 +39,7 @@ class Adviser:
                 "This holds while the model and the traffic stay as they are. To watch for a rise, "
                 "keep labelling a random sample of traffic:",
                 f"evalgap monitor LABELLED_STREAM --max-risk {exact_percent(self.max_risk)}",
+                self._likely_rate,
             )
         if self.max_risk and self.verdict == "exceeded":
             return self._fix(regions, self.max_risk)
@@ -48,7 +49,7 @@ class Adviser:
                     f"Label the {counted(blank, 'row')} still blank or missing, and audit again. "
                     "Until then each counts as a failure in the upper limit."
                 )
-                return Advice("finish_sheet", text, None, blank)
+                return Advice("finish_sheet", text, None, self._likely_rate, blank)
             if self.evidence.design:
                 return self._label_more(self.evidence.design)
         needed = {region.name: region.eval_items_needed for region in regions if offer_items}
@@ -115,7 +116,7 @@ class Adviser:
             "clean, would probably certify it:"
         )
         command = sample_command(self.evidence, rows, self._output(new_model=True), max_risk)
-        return Advice("fix_model", text, command, rows)
+        return Advice("fix_model", text, command, self._likely_rate, rows)
 
     def _label(self, eval_items: dict[str, int]) -> Advice:
         needed, traffic = self._labels_needed(self.level), self.evidence.traffic
@@ -136,7 +137,7 @@ class Adviser:
         if eval_items:
             text += f" Or add {_list_items(eval_items)}, for a conditional verdict at best."
         command = sample_command(self.evidence, rows, self._output(), self.max_risk)
-        return Advice("label", text, command, rows, eval_items)
+        return Advice("label", text, command, self._likely_rate, rows, eval_items)
 
     def _label_more(self, design: Design) -> Advice:
         so_far = design.first_round * 2**design.doublings
@@ -159,7 +160,7 @@ class Adviser:
         command = sample_command(
             self.evidence, total - so_far, self._output(is_log), None, extend=True
         )
-        return Advice("label", text, command, more)
+        return Advice("label", text, command, self._likely_rate, more)
 
     def _collect(self, needed: int, rows: int) -> Advice:
         text = (
@@ -167,7 +168,7 @@ class Adviser:
             f"and the file has only {counted(rows, 'row')}. Then:"
         )
         command = sample_command(self.evidence, needed, self._output(), self.max_risk)
-        return Advice("collect_traffic", text, command, needed)
+        return Advice("collect_traffic", text, command, self._likely_rate, needed)
 
 
 def _list_items(items: dict[str, int]) -> str:

@@ -26,7 +26,7 @@ from evalgap.workflows.audit_report import (
     Verdict,
 )
 from evalgap.workflows.bound import Bound
-from evalgap.workflows.evidence import Evidence, gather_evidence
+from evalgap.workflows.evidence import Evidence, Settings, gather_evidence
 from evalgap.workflows.inputs import ColumnOptions, choose_columns
 from evalgap.workflows.label_evidence import (
     known_to_differ,
@@ -66,9 +66,7 @@ def audit(
     evidence = gather_evidence(
         {"eval": evaluation, "traffic": traffic, "labels": labels},
         choose_columns(by, score, **options),
-        design=design,
-        random_sample=random_sample,
-        confidence=sure,
+        Settings(limit, sure, design, random_sample, same_model, no_examples=not examples),
     )
     partition, rows, unit = evidence.partition, evidence.traffic, evidence.columns.unit
 

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from evalgap.workflows.bound import Bound
+from evalgap.workflows.display import Displayed, renderers
 from evalgap.workflows.evidence import Evidence
 
 Verdict: TypeAlias = Literal["certified", "exceeded", "conditional", "undetermined"]
@@ -68,13 +69,15 @@ class Advice:
     action: Literal["label", "finish_sheet", "collect_traffic", "fix_model", "monitor"]
     text: str
     command: str | None
+    # The failure rate that the forecast takes to be true.
+    assumed_rate: float
     labels: int | None = None
     # The other way to go on, where there is one: so many more eval items in these regions.
     eval_items: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class AuditReport:
+class AuditReport(Displayed):
     verdict: Verdict | None
     max_risk: float | None
     confidence: float
@@ -105,8 +108,14 @@ class AuditReport:
         statuses = {"exceeded": 1, "undetermined": 3, "conditional": 0 if accept_conditional else 3}
         return statuses.get(self.verdict or "", 0)
 
+    def to_html(self) -> str:
+        """One self-contained page."""
+        return str(renderers().as_page(self))
+
     def to_dict(self) -> dict[str, Any]:
-        found = {name: getattr(self, name) for name in self.__annotations__ if name != "evidence"}
+        found = {
+            name: getattr(self, name) for name in AuditReport.__annotations__ if name != "evidence"
+        }
         extra = {"blind_spots": self.blind_spots, "next_step": self.next_step}
         plain: dict[str, Any] = _plain({"schema": "evalgap.audit/1", **found, **extra})
         return plain

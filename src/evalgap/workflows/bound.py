@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, Self, TypeAlias
 
+from evalgap.workflows.display import Displayed
+
 Basis: TypeAlias = Literal["none", "regions", "probe", "labels"]
 RANDOM_TRAFFIC = "The traffic is a random sample of deployment."
 
@@ -26,7 +28,7 @@ class UpperParts:
 
 
 @dataclass(frozen=True)
-class Bound:
+class Bound(Displayed):
     basis: Basis
     estimate: float | None
     lower: float

@@ -23,7 +23,7 @@ def sample_command(
     options: Options = {"-n": [rows], "-o": [_unused(output)]}
     if extend and design:
         options["--extend"] = _paths(sources, "labels")
-        options["--design"] = [sources["design"]] if is_path(sources.get("design")) else []
+        options["--design"] = filter(is_path, [evidence.settings.design])
         needs_eval = design.has_blind_spots or bool(design.traffic.by)
     else:
         # Rows that a fix was tuned on, or that were seen before, cannot serve again.
@@ -45,6 +45,16 @@ def audit_command(sources: Mapping[str, Source], columns: Columns, max_risk: flo
     if sources.get("eval"):
         options |= _eval_options(columns) | _shared_options(columns)
     return _line(["audit", *_paths(sources, "eval")], options)
+
+
+def column_options(columns: Columns) -> Options:
+    return {
+        "--by": columns.by,
+        "--score": [columns.score],
+        **_eval_options(columns),
+        **_shared_options(columns),
+        "--traffic-where": _conditions(columns.traffic_where),
+    }
 
 
 def _limit(max_risk: float | None) -> Options:

@@ -1,7 +1,7 @@
 """A draw of traffic rows to label: its sheet, its design, and the interval that its labels give."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,18 +17,19 @@ from evalgap.readers.sheet import write_prompts, write_sheet
 from evalgap.stats.interval import tail_level
 from evalgap.workflows.arguments import Rate, confidence_level
 from evalgap.workflows.bound import Bound
+from evalgap.workflows.display import Displayed
 from evalgap.workflows.label_evidence import labels_bound
 
 PROMPTS_SUFFIX = ".jsonl"
 
 
 @dataclass(frozen=True)
-class Draw:
+class Draw(Displayed):
     # Columns: id, then history, text and reply where the traffic has them, then failed.
     sheet: pl.DataFrame
-    design: Design
+    design: Design = field(repr=False)
     # The traffic rows that no earlier round drew.
-    new_rows: pl.DataFrame
+    new_rows: pl.DataFrame = field(repr=False)
     notes: tuple[str, ...] = ()
 
     def estimate(self, filled_sheet: Source, confidence: Rate = 0.95) -> Bound:

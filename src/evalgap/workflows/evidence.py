@@ -17,11 +17,24 @@ from evalgap.workflows.label_evidence import check_same_traffic, columns_of_draw
 
 
 @dataclass(frozen=True)
+class Settings:
+    """An audit's options, other than its inputs and their columns."""
+
+    max_risk: float | None
+    confidence: float
+    design: DesignSource
+    random_sample: bool
+    same_model: bool
+    no_examples: bool
+
+
+@dataclass(frozen=True)
 class Evidence:
     # By role, as the user gave them and as they were read.
     sources: dict[str, Source]
     tables: dict[str, list[Table]]
     columns: Columns
+    settings: Settings
     evaluation: Evaluation
     traffic: Traffic | None
     labels: Labels | None
@@ -32,14 +45,8 @@ class Evidence:
         return self.labels.design if self.labels else None
 
 
-def gather_evidence(
-    sources: dict[str, Source],
-    columns: Columns,
-    *,
-    design: DesignSource,
-    random_sample: bool,
-    confidence: float,
-) -> Evidence:
+def gather_evidence(sources: dict[str, Source], columns: Columns, settings: Settings) -> Evidence:
+    design, random_sample = settings.design, settings.random_sample
     sources = {role: source for role, source in sources.items() if source is not None}
     for option, given, role in (
         ("--by", columns.by, "traffic"),
@@ -75,9 +82,10 @@ def gather_evidence(
             if score and all(table.find(score) for table in tables["traffic"]):
                 as_drawn = read_traffic(tables["traffic"], replace(columns, score=score))
             check_same_traffic(labels.name, drawn_by, as_drawn)
-        partition = find_regions(evaluation, traffic, confidence)
-    sources["design"] = design
-    return Evidence(sources, tables, columns, evaluation, traffic, labels, partition)
+        partition = find_regions(evaluation, traffic, settings.confidence)
+        if partition and settings.no_examples:
+            partition = partition.without_text()
+    return Evidence(sources, tables, columns, settings, evaluation, traffic, labels, partition)
 
 
 def _read_labels(

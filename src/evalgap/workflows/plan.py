@@ -7,6 +7,7 @@ from typing import Any, SupportsFloat
 from evalgap import theory
 from evalgap.theory import paper
 from evalgap.workflows.arguments import Rate, confidence_level, rate, whole_number
+from evalgap.workflows.display import Displayed
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Labels:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Plan(Displayed):
     eval_rate: float
     deploy_rate: float
     loss_gap: float
