@@ -5,6 +5,7 @@ from scipy.linalg import inv
 
 from evalgap.regions.discovery.lexical import Mask, Matrix
 from evalgap.regions.discovery.rules import Rule, Views
+from evalgap.stats.interval import Integers
 
 RIDGE = 2.0
 CONTRAST_RIDGE_PER_ROW = 0.0007
@@ -26,6 +27,14 @@ def similarities(views: Views) -> Matrix:
     return kernel
 
 
+def nearest(kernel: Matrix, count: int) -> Integers:
+    """For each row, the rows most like it, in order."""
+    count = min(count, len(kernel))
+    found = np.stack([np.argpartition(-row, count - 1)[:count].copy() for row in kernel])
+    order = np.argsort(-np.take_along_axis(kernel, found, axis=1), axis=1, kind="stable")
+    return np.take_along_axis(found, order, axis=1)
+
+
 class Ridge:
     """Learns to tell a set of the rows from the others."""
 
@@ -42,8 +51,10 @@ class Ridge:
         """The rule whose threshold best recovers the members, each left out in turn."""
         scores = self.scores(members)
         order = np.argsort(-scores, kind="stable")
-        f1 = members[order].cumsum() / (np.arange(1, len(order) + 1) + members.sum())
-        last = int(f1.argmax())
+        # Matthews's correlation, which unlike F1 is fair to the others when they are few.
+        taken = np.arange(1, len(order))
+        surplus = members[order].cumsum()[:-1] - taken * members.mean()
+        last = int((surplus / np.sqrt(taken * (len(order) - taken))).argmax())
         threshold = scores[order[last : last + 2]].mean()
         dual = self._inverse @ members.astype(np.float32)
         views = self._views
@@ -69,15 +80,19 @@ class Contrast:
 
     def scores(self, free: Mask) -> Matrix:
         """Leave-one-out scores of all rows, after power iteration over the `free` traffic rows."""
-        eval_size = len(self._leverage)
-        weights = free[eval_size:].astype(np.float32)
+        scores = np.ones(len(free), np.float32)
         for _ in range(POWER_STEPS):
-            explained = self._explained @ weights
-            of_eval = explained / self._leverage
-            of_traffic = self._within @ weights - explained @ self._across - self._own * weights
-            weights = np.maximum(of_traffic - of_eval.mean(), 0) * free[eval_size:]
-            weights /= weights.max() or 1
-        return np.concatenate([of_eval, of_traffic])
+            scores = self.likeness(np.maximum(scores, 0) * free)
+        return scores
+
+    def likeness(self, weights: Matrix) -> Matrix:
+        """Each row's likeness to the weighted traffic rows, standardised on the eval's."""
+        weights = weights[len(self._leverage) :]
+        explained = self._explained @ weights
+        of_eval = explained / self._leverage
+        of_traffic = self._within @ weights - explained @ self._across - self._own * weights
+        scores: Matrix = np.concatenate([of_eval, of_traffic]) - of_eval.mean()
+        return scores / max(of_eval.std(), 1e-4 * abs(scores).max(), 1e-12)
 
 
 def _inverse(kernel: Matrix, ridge: float) -> Matrix:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import xlogy
 
-from evalgap.regions.discovery.kernels import Contrast, Ridge, similarities
+from evalgap.regions.discovery.kernels import Contrast, Ridge, nearest, similarities
 from evalgap.regions.discovery.lexical import Mask
 from evalgap.regions.discovery.rules import Rule, Views
 from evalgap.stats.interval import Floats
@@ -24,6 +24,12 @@ LEAST_EVIDENCE = 3.0
 RIVAL_EVIDENCE = 3.0
 MOST_RIVALS = 30
 SHARPENING_STEPS = 3
+NEIGHBOURS = 60
+# A feature's rows, and those sharpened from it, the contrast and a neighbourhood. The freer a
+# search is to fit noise, the more nats it pays.
+HANDICAPS = (0, 1, 2, 1)
+AMPLE_EVIDENCE = 10.0
+MOST_UNRELATED_LIKENESS = 0.75
 
 
 def propose(
@@ -39,9 +45,12 @@ def propose(
     rules: list[Rule] = []
     while len(rules) < ROUNDS:
         column, with_feature = search.best_feature()
-        options = [with_feature, search.sharpen(with_feature), search.sharpen(search.contrasting())]
-        # Each option is freer to fit noise than the one before, and pays a nat for it.
-        best = int(np.argmax([search.evidence(rows) - nats for nats, rows in enumerate(options)]))
+        starts = (with_feature, search.contrasting(), search.best_neighbourhood())
+        options = [with_feature, *map(search.sharpen, starts)]
+        merits = np.subtract([search.evidence(rows) for rows in options], HANDICAPS)
+        best, by_feature = int(merits.argmax()), int(merits[:2].argmax())
+        if search.stands_apart(options[by_feature], options[best]):
+            best = by_feature
         if search.evidence(options[best]) < LEAST_EVIDENCE + len(rules):
             break
         if best == 0:
@@ -61,6 +70,7 @@ class _Search:
         self.ridge = Ridge(views, kernel)
         self.free = np.ones(len(kernel), bool)
         self._contrast = Contrast(kernel, eval_size)
+        self._neighbours = nearest(kernel, NEIGHBOURS)
         self._has = views.words.sign().T.tocsr()
         self._in_traffic = np.arange(len(kernel)) >= eval_size
         self._sizes = (len(kernel) - eval_size, eval_size)
@@ -77,6 +87,20 @@ class _Search:
         same = (rows[:, None] == rows).all(axis=2).sum(axis=1)
         best = int((same * (rows @ rows[0] >= rows[0].sum() / 2)).argmax())
         return int(columns[best]), rows[best] > 0
+
+    def best_neighbourhood(self) -> Mask:
+        free, traffic = self.free[self._neighbours], self._in_traffic[self._neighbours]
+        evidence = self._log_ratio(*((free & side).cumsum(axis=1) for side in (traffic, ~traffic)))
+        centre, last = np.unravel_index(evidence.argmax(), evidence.shape)
+        return np.isin(np.arange(len(free)), self._neighbours[centre, : last + 1]) & self.free
+
+    def stands_apart(self, part: Mask, whole: Mask) -> bool:
+        """Whether a part and the rest of the whole are two unrelated spots."""
+        rest = whole & ~part
+        if min(self.evidence(part), self.evidence(rest)) < AMPLE_EVIDENCE:
+            return False
+        likeness = self._contrast.likeness(part.astype(np.float32))
+        return bool(np.median(likeness[rest]) < MOST_UNRELATED_LIKENESS)
 
     def evidence(self, members: Mask) -> float:
         traffic = (members & self._in_traffic).sum()
@@ -101,7 +125,7 @@ class _Search:
             if not members.any():
                 break
             scores = self.ridge.scores(members)
-            members = self.free & (scores > scores[members].mean() / 2)
+            members = self.free & (scores > (scores[members].mean() + scores[~members].mean()) / 2)
         return members
 
     def _log_ratio(self, traffic_rows: ArrayLike, eval_rows: ArrayLike) -> Floats:
