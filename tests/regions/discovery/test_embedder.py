@@ -15,6 +15,7 @@ from support import population
 from evalgap.errors import InputError
 from evalgap.regions.discovery import cache, discover, search
 from evalgap.regions.discovery.embedder import DEFAULT_EMBEDDER, Embedder
+from evalgap.stats.stratified import TrafficSample, stratified_upper
 
 TEXTS = pl.Series(["my card was stolen", "someone took my credit card", "boil an egg", ""])
 
@@ -83,6 +84,16 @@ def test_hindi_is_found_without_the_language_column(model, others):
     assert flagged.filter(traffic["language"] == "hindi").mean() > 0.98
     assert flagged.filter(traffic["language"] == "english").mean() < 0.03
     assert not found.eval_resembles_nothing
+
+    counts = np.bincount(found.traffic_regions[found.held_out])
+    failed = rows.filter(language="english")["failed"].cast(pl.Float64).to_numpy()
+    upper, upper_passed = (
+        stratified_upper(
+            found.eval_regions, np.arange(200), losses, TrafficSample(counts, counts.sum()), 0.025
+        )
+        for losses in (failed, 1 - failed)
+    )
+    assert 1 - upper_passed < traffic["failed"].mean() < upper
 
 
 @pytest.mark.parametrize("most_embedded", [10_000, 0])

@@ -73,7 +73,7 @@ class _Search:
         self._neighbours = nearest(kernel, NEIGHBOURS)
         self._has = views.words.sign().T.tocsr()
         self._in_traffic = np.arange(len(kernel)) >= eval_size
-        self._sizes = (len(kernel) - eval_size, eval_size)
+        self._sizes = np.array([len(kernel) - eval_size, eval_size], float)
 
     def best_feature(self) -> tuple[int | None, Mask]:
         if not self._has.shape[0]:
@@ -139,7 +139,7 @@ class _Search:
         return np.where(traffic * all_items > items * all_traffic, ratio, np.minimum(ratio, 0))
 
 
-def _log_likelihood(traffic: ArrayLike, items: ArrayLike, most: float = 1) -> Floats:
+def _log_likelihood(traffic: Floats, items: Floats, most: float = 1) -> Floats:
     """Of these counts, at the likeliest chance up to `most` that a row is the eval's."""
-    chance = np.minimum(items / np.maximum(np.add(traffic, items), 1), most)
+    chance = np.minimum(items / np.maximum(traffic + items, 1), most)
     return np.asarray(xlogy(items, chance) + xlogy(traffic, 1 - chance))
