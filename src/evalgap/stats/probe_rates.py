@@ -78,7 +78,9 @@ class Rate:
         totals = self.hits + self.unknown
         if self._is_binomial(totals):
             hits = self.counts @ totals
-            return betaincc(hits + 1, self.rows - hits, rates) if hits < self.rows else rates**0
+            if hits == self.rows:
+                return np.ones_like(rates)
+            return np.asarray(betaincc(hits + 1, self.rows - hits, rates), dtype=float)
         totals, sizes, counts = self._pooled(totals)
         # Each takes an integral, so some are skipped. They fall, so the last one known is safe.
         weights = np.append(totals, self.longest) - np.outer(

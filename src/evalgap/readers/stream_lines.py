@@ -1,0 +1,101 @@
+"""Losses from any run of whole records in a CSV or JSON Lines stream."""
+
+import codecs
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from evalgap.errors import InputError
+from evalgap.readers.columns import Columns
+from evalgap.readers.json_table import read_json_table
+from evalgap.readers.losses import Outcome, choose_outcomes, read_losses
+from evalgap.readers.sources import File
+from evalgap.readers.spreadsheet import _delimiter, read_delimited
+from evalgap.readers.table import PLACE, Table
+from evalgap.stats.interval import Floats
+
+
+@dataclass(frozen=True)
+class _Piece(File):
+    """A part of a stream. Only outcomes are read, so a stray byte in other text does no harm."""
+
+    @cached_property
+    def text(self) -> str:
+        return self.read().decode("utf-8-sig", "replace")
+
+
+class _PlainPiece(_Piece):
+    """CSV without quotes, on which the fast parser and the forgiving one agree."""
+
+    is_small = False
+
+
+def is_json(start: bytes) -> bool:
+    return start.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{")
+
+
+def losses_of(table: Table, outcome: Outcome, columns: Columns) -> Floats:
+    """NaN where a row is unscored. A JSON record may lack the field altogether."""
+    if table.find(outcome.column) is None:
+        return np.full(table.collect({}).height, np.nan)
+    losses = read_losses(table, outcome)
+    if columns.score and (fractions := losses.is_between(0, 1, closed="none")).any():
+        raise table.error_at(
+            table.collect({})[PLACE][fractions.arg_true()[0]],
+            "the score is neither 0 nor 1. Say from which score a row is flagged with --threshold.",
+        )
+    return losses.to_numpy()
+
+
+class Lines:
+    """The format of a stream, known from its first line. `outcome` is None until a record has it."""
+
+    def __init__(self, name: str, start: bytes, columns: Columns) -> None:
+        self._name, self._columns = name, columns
+        self.header = b""
+        self.outcome: Outcome | None = None
+        if is_json(start):
+            return
+        self.header = start.partition(b"\n")[0] + b"\n"
+        if re.search(rb"[\x00-\x08]|\r(?!\n)|^\s*\[|^\s*$", self.header):
+            raise InputError(
+                f"{name} is not CSV with a header in its first line, or JSON Lines, in UTF-8. "
+                "Only these can be followed or piped. Give other formats as a finished file."
+            )
+        titles = _Piece(name, self.header)
+        [self.outcome] = choose_outcomes([read_delimited(titles, columns.header_names)], columns)
+        comma = re.escape(_delimiter(titles.text)).encode()
+        cell = rb'(?: *+"(?:[^"]++|"")*+"|(?! *"))[^%b\n]*+' % comma
+        self._records = re.compile(rb"(?:%b(?:%b%b)*+\n)*+" % (cell, comma, cell))
+
+    def whole(self, data: bytes) -> int:
+        """How many bytes the whole records at the start of `data` take."""
+        if self.header and b'"' in data and (found := self._records.match(data)):
+            return found.end()
+        return data.rfind(b"\n") + 1
+
+    def losses(self, records: bytes, lines_before: int, rows_before: int) -> Floats:
+        try:
+            return self._losses(records)
+        except InputError as error:
+            # The readers count from the start of the piece.
+            def moved(place: re.Match[str]) -> str:
+                before = rows_before if place[2] == "record" else lines_before
+                return f"{place[1]}{int(place[3]) + before}"
+
+            place = rf"^({re.escape(self._name)}, (line|row|record) )(\d+)"
+            raise InputError(re.sub(place, moved, str(error))) from None
+
+    def _losses(self, records: bytes) -> Floats:
+        if not self.header and not records.strip():
+            return np.empty(0)
+        if self.header:
+            content = (self.header + records).decode(errors="replace").encode()
+            piece = (_Piece if b'"' in content else _PlainPiece)(self._name, content)
+            table = read_delimited(piece, self._columns.header_names)
+        else:
+            table = read_json_table(_Piece(self._name, records))
+        self.outcome = self.outcome or choose_outcomes([table], self._columns)[0]
+        return losses_of(table, self.outcome, self._columns)
