@@ -28,7 +28,6 @@ from evalgap.stats.interval import Floats
 
 MOST_RECORD_BYTES = 64 * MIB
 MOST_RECORD_LINES = 1000
-MOST_RECORDS_BEFORE_AN_OUTCOME = 1000
 _NO_LOSSES = np.empty(0)
 
 
@@ -54,7 +53,7 @@ class Batch(NamedTuple):
 def read_stream(
     source: Source, columns: Columns, since: Bookmark | None, *, follow: bool, resumable: bool
 ) -> Iterator[Batch]:
-    """The rows after `since`. In a `resumable` stream, a half-written last line is left for later."""
+    """The rows after `since`. If `resumable`, a half-written last line is left for later."""
     path = Path(source).expanduser() if is_path(source) else None
     if path is not None and source == "-":
         name = "standard input"
@@ -115,20 +114,14 @@ class _LineStream:
         self._name, self._columns, self._since, self._resumable = name, columns, since, resumable
         self._digest = hashlib.sha256()
         self._bytes = self._lines = self._rows = 0
-        self._pending = b""
+        self._start = self._pending = b""
 
     def batches(self, blocks: Iterator[bytes]) -> Iterator[Batch]:
-        for block in blocks:
-            self._pending += block
-            if b"\n" in self._pending.lstrip() or len(self._pending) > MOST_RECORD_BYTES:
-                break
-            if not block:
-                yield Batch(_NO_LOSSES, waiting=True)
-        if not self._pending.strip():
-            raise InputError(f"{self._name} is empty. Check the step that writes it.")
-        lines = Lines(self._name, self._pending, self._columns)
         if self._since:
             self._skip(blocks, self._since)
+        yield from self._await_first_line(blocks)
+        lines = Lines(self._name, self._start, self._columns)
+        if self._since:
             lines.outcome = self._since.outcome
         else:
             self._take(len(lines.header))
@@ -143,6 +136,22 @@ class _LineStream:
                 self._refuse_endless_record(lines)
         yield self._last_line(lines)
 
+    def _add(self, block: bytes) -> None:
+        self._pending += block
+        if not self._has_first_line():
+            self._start += block
+
+    def _has_first_line(self) -> bool:
+        return b"\n" in self._start.lstrip() or len(self._start) > MOST_RECORD_BYTES
+
+    def _await_first_line(self, blocks: Iterator[bytes]) -> Iterator[Batch]:
+        while not self._has_first_line() and (block := next(blocks, None)) is not None:
+            self._add(block)
+            if not block:
+                yield Batch(_NO_LOSSES, waiting=True)
+        if not self._start.strip():
+            raise InputError(f"{self._name} is empty. Check the step that writes it.")
+
     def _take(self, size: int) -> None:
         taken, self._pending = self._pending[:size], self._pending[size:]
         self._digest.update(taken)
@@ -150,12 +159,11 @@ class _LineStream:
         self._lines += taken.count(b"\n")
 
     def _skip(self, blocks: Iterator[bytes], since: Bookmark) -> None:
-        self._take(since.read)
         while self._bytes < since.read and (block := next(blocks, None)) is not None:
             # A pipe may be slow to replay the stream, but a file holds all that it will.
             if not block and Path(self._name).is_file():
                 break
-            self._pending += block
+            self._add(block)
             self._take(since.read - self._bytes)
         if (since.unit, since.sha256) != ("bytes", self._digest.hexdigest()):
             raise _changed(self._name)
@@ -168,16 +176,7 @@ class _LineStream:
         size = lines.whole(self._pending)
         if size == 0:
             return
-        try:
-            losses = self._losses(lines, self._pending[:size])
-        except InputError:
-            # The first JSON records may all be unscored, and so not yet name the outcome.
-            if (
-                lines.outcome is None
-                and self._pending.count(b"\n") < MOST_RECORDS_BEFORE_AN_OUTCOME
-            ):
-                return
-            raise
+        losses = self._losses(lines, self._pending[:size])
         self._take(size)
         self._rows += len(losses)
         if lines.outcome:

@@ -50,7 +50,7 @@ def losses_of(table: Table, outcome: Outcome, columns: Columns) -> Floats:
 
 
 class Lines:
-    """The format of a stream, known from its first line. `outcome` is None until a record has it."""
+    """A stream's format, known from its first line. JSON's first records name its `outcome`."""
 
     def __init__(self, name: str, start: bytes, columns: Columns) -> None:
         self._name, self._columns = name, columns

@@ -63,7 +63,7 @@ def show_monitor(result: MonitorResult) -> None:
 
 
 class Updates:
-    """Lines on standard error while a live stream runs: its alarm at once, else one now and then."""
+    """Lines on standard error while a live stream runs: now and then, and at the alarm."""
 
     def __init__(self) -> None:
         self._due, self._rows, self._alarm = time.monotonic() + 1, -1, False

@@ -72,8 +72,8 @@ def load_state(path: Path, settings: Settings) -> State | None:
     for name, value in settings:
         if (saved := getattr(state.settings, name)) != value:
             raise InputError(
-                f"{path} was started with --{name.replace('_', '-')} {_shown(saved)}, and now it is "
-                f"{_shown(value)}. Keep the settings, or start a new --state file."
+                f"{path} was started with --{name.replace('_', '-')} {_shown(saved)}, and now it "
+                f"is {_shown(value)}. Keep the settings, or start a new --state file."
             )
     return state
 
