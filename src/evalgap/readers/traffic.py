@@ -1,9 +1,11 @@
 """Traffic: one row for each turn or conversation, read lazily so that it can be of any size."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal, TypeVar
 
+import numpy as np
 import polars as pl
 
 from evalgap.errors import InputError, quote
@@ -11,9 +13,11 @@ from evalgap.progress import progress
 from evalgap.readers import cells
 from evalgap.readers.columns import USUAL_NAMES, Columns, distinct, has_value, pick_rows
 from evalgap.readers.table import Table, missing_column, names_of, plain_name, reading
+from evalgap.readers.turns import whole_conversations, with_history
 from evalgap.stats.interval import Integers
 
 BATCH_ROWS = 2**19
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -41,10 +45,26 @@ class Traffic:
 
     @cached_property
     def size(self) -> int:
-        size: int = self.collect(self.rows.select(pl.len())).item()
+        size: int = self._collect(self.rows.select(pl.len()), "streaming").item()
         if not size:
             raise InputError(f"{self.name} has no rows of traffic. Check the step that wrote it.")
         return size
+
+    @cached_property
+    def models(self) -> tuple[str, ...]:
+        """The models that served the first rows."""
+        if not self.has("model"):
+            return ()
+        first = self.collect(self.rows.select("model").head(BATCH_ROWS))
+        return tuple(sorted(filter(None, first["model"].unique())))
+
+    @cached_property
+    def conversation_count(self) -> int:
+        return self.size if self.conversations is None else int(self.conversations.max()) + 1
+
+    @cached_property
+    def longest_conversation(self) -> int:
+        return 1 if self.conversations is None else int(np.bincount(self.conversations).max())
 
     @cached_property
     def conversations(self) -> Integers | None:
@@ -57,22 +77,41 @@ class Traffic:
         return None if numbers.max() == self.size - 1 else numbers.to_numpy()
 
     def collect(self, query: pl.LazyFrame) -> pl.DataFrame:
-        with reading(self.tables):
-            return query.collect()
+        # The streaming engine bounds memory, but costs more than a small query does.
+        return self._collect(query, "in-memory" if self.size <= BATCH_ROWS else "streaming")
 
-    def batches(self, task: str, *columns: str | pl.Expr) -> Iterator[pl.DataFrame]:
-        """One pass over the rows, in order."""
-        query = self.rows.select(*columns)
+    def _collect(
+        self, query: pl.LazyFrame, engine: Literal["in-memory", "streaming"]
+    ) -> pl.DataFrame:
+        with reading(self.tables):
+            return query.collect(engine=engine)
+
+    def map_batches(
+        self, task: str, work: Callable[[pl.DataFrame], Result], columns: Mapping[str, pl.Expr]
+    ) -> Iterator[Result]:
+        """One pass, in order. Each batch is a run of rows, with the column `row` and `columns`."""
+        query = self.rows.select("row", **columns)
         if self.size <= BATCH_ROWS:
-            yield self.collect(query)
+            yield work(self.collect(query))
             return
         with reading(self.tables), progress(task, self.size) as advance:
             for batch in query.collect_batches(chunk_size=BATCH_ROWS):
-                yield batch
+                yield work(batch)
                 advance(batch.height)
 
+    def with_ids(self, ids: list[str], *more: pl.Expr) -> pl.DataFrame:
+        wanted = pl.Series(ids, dtype=pl.String).cast(self._schema["id"], strict=False)
+        return self.collect(
+            self.rows.filter(pl.col("id").is_in(wanted.implode())).with_columns(more)
+        )
+
     def fetch(self, rows: Integers) -> pl.DataFrame:
-        return self.collect(self.rows.filter(pl.col("row").is_in(pl.Series(rows).implode())))
+        """Whole rows, in file order, each with the turns that came before it."""
+        found = self.collect(self.rows.filter(pl.col("row").is_in(pl.Series(rows).implode())))
+        if self.has("history") or not self.has("text") or self.conversations is None:
+            return found
+        related = pl.col("conversation").is_in(found["conversation"].implode())
+        return with_history(found, self.collect(self.rows.filter(related)))
 
 
 def read_traffic(tables: list[Table], columns: Columns) -> Traffic:
@@ -83,11 +122,12 @@ def read_traffic(tables: list[Table], columns: Columns) -> Traffic:
     if columns.unit == "conversation":
         if "conversation" not in rows.collect_schema():
             raise missing_column(tables, USUAL_NAMES["conversation"][0], "--conversation")
-        rows = _numbered(_whole_conversations(rows))
-    traffic = Traffic(tables, rows, columns)
+        rows = _numbered(whole_conversations(rows))
     if columns.unit == "conversation" or (len(tables) == 1 and tables[0].worth_keeping):
-        traffic = replace(traffic, rows=traffic.collect(rows).lazy())
-    if columns.score and traffic.size and _is_all_null(traffic, "score"):
+        with reading(tables):
+            rows = rows.collect().lazy()
+    traffic = Traffic(tables, rows, columns)
+    if columns.score and _is_all_null(traffic, "score"):
         raise InputError(
             f"{traffic.name} has no numbers in the column {quote(columns.score)}. Give --score a "
             "column in which higher means more likely to have failed."
@@ -137,36 +177,3 @@ def _numbered(rows: pl.LazyFrame) -> pl.LazyFrame:
     if kind == pl.String:
         return rows.with_columns(pl.col("id").fill_null(pl.format("row {}", number)))
     return rows.with_columns(pl.col("id").fill_null(-number))
-
-
-def in_turn_order(rows: pl.LazyFrame) -> pl.LazyFrame:
-    """Sorted by time where times are numbers or ISO dates, and otherwise as in the file."""
-    if "time" not in rows.collect_schema():
-        return rows
-    time = pl.col("time")
-    iso = pl.when(time.str.contains(r"^\d{4}-\d\d-\d\d")).then(time)
-    return rows.sort(time.cast(pl.Float64, strict=False), iso, "row")
-
-
-def spoken(rows: pl.LazyFrame) -> pl.Expr:
-    """A turn as it reads in a transcript."""
-    speakers = {"text": "User: ", "reply": "Assistant: "}
-    known = rows.collect_schema()
-    lines = [speaker + pl.col(column) for column, speaker in speakers.items() if column in known]
-    return pl.concat_str(lines, separator="\n", ignore_nulls=True)
-
-
-def _whole_conversations(rows: pl.LazyFrame) -> pl.LazyFrame:
-    summaries = {
-        "text": spoken(rows).str.join("\n") if "text" in rows.collect_schema() else pl.lit(None),
-        "score": pl.col("score").max(),
-        "region": pl.col("region").first(),
-        "model": pl.col("model").drop_nulls().last(),
-    }
-    known = rows.collect_schema()
-    return (
-        in_turn_order(rows)
-        .with_columns(id=pl.coalesce("conversation", pl.col("id").cast(pl.String)))
-        .group_by("id", maintain_order=True)
-        .agg(**{column: summary for column, summary in summaries.items() if column in known})
-    )
