@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from evalgap.stats.probe import probe_bound
-from evalgap.stats.probe_evidence import Calibration, Traffic
+from evalgap.stats.probe_evidence import Calibration, TrafficFlags
 from evalgap.stats.probe_latent import EvalItems
 
 RUNS = int(sys.argv[1]) if len(sys.argv) > 1 else 200
@@ -24,7 +24,7 @@ def draw(s, f, rows, labelled_rate, traffic_rows, rate):
     negatives = rows - positives
     return (
         Calibration(rng.binomial(positives, s), positives, rng.binomial(negatives, f), negatives),
-        Traffic.of_counts(rng.binomial(traffic_rows, f + rate * (s - f)), traffic_rows),
+        TrafficFlags.of_counts(rng.binomial(traffic_rows, f + rate * (s - f)), traffic_rows),
     )
 
 
@@ -89,7 +89,7 @@ def real_judges(path):
         flags, evidence = judge.to_numpy(), []
         for _ in range(RUNS):
             rows, traffic = rng.integers(len(table), size=2000), rng.choice(flags, 5000, p=weights)
-            counted = Traffic.of_counts(np.nansum(traffic), 5000, np.isnan(traffic).sum())
+            counted = TrafficFlags.of_counts(np.nansum(traffic), 5000, np.isnan(traffic).sum())
             evidence.append((Calibration.of_rows(flags[rows], failed[rows]), counted))
         print(f"  {judge.name}:", summary(limits(evidence), 0.15))
 
@@ -115,7 +115,7 @@ def times():
     items, turns = draw_items(0.9, 0.05, 3000, 0.2, 0.05, 0.5), rng.geometric(1 / 3, 3000)
     for name, evidence in {
         "judge": (traffic,),
-        "judge, conversations": (Traffic(rng.binomial(turns, 0.3), turns),),
+        "judge, conversations": (TrafficFlags(rng.binomial(turns, 0.3), turns),),
         "latent state": (traffic, items),
         "latent state, fractional losses": (traffic, EvalItems(items.flags, rng.random(3000))),
     }.items():

@@ -8,12 +8,12 @@ from support import allowed_misses, population
 
 from evalgap.stats import probe_region
 from evalgap.stats.probe import probe_bound
-from evalgap.stats.probe_evidence import Calibration, Traffic
+from evalgap.stats.probe_evidence import Calibration, TrafficFlags
 from evalgap.stats.probe_prevalence import PrevalenceRegion, quality
 from evalgap.stats.probe_threshold import choose_threshold
 
 CALIBRATION = Calibration(79, 102, 29, 2898)
-TRAFFIC = Traffic.of_counts(1164, 10_000)
+TRAFFIC = TrafficFlags.of_counts(1164, 10_000)
 
 
 def test_is_narrower_than_bonferroni_and_centred_on_the_corrected_rate():
@@ -51,7 +51,7 @@ def test_search_agrees_with_the_definition_on_random_points(counts, flagged, row
     shifted = norm.isf(tails) + probe_region.SHIFT * effects / np.linalg.norm(effects, axis=0)
     radius = ncx2.isf(0.025 - 6 * edge, 3, probe_region.SHIFT**2)
     highest = share[(shifted.clip(0) ** 2).sum(axis=0) <= radius].max()
-    risk = probe_bound(Calibration(*counts), Traffic.of_counts(flagged, rows)).risk
+    risk = probe_bound(Calibration(*counts), TrafficFlags.of_counts(flagged, rows)).risk
     assert highest <= risk.upper <= highest + 0.05 * (risk.upper - risk.lower)
 
 
@@ -59,7 +59,7 @@ def exact_miss_rates(upper_limit, positives=3, negatives=4, rows=10):
     outcomes = np.array(list(product(range(positives + 1), range(negatives + 1), range(rows + 1))))
     uppers = np.array(
         [
-            upper_limit(Calibration(a, positives, b, negatives), Traffic.of_counts(c, rows))
+            upper_limit(Calibration(a, positives, b, negatives), TrafficFlags.of_counts(c, rows))
             for a, b, c in outcomes
         ]
     )
@@ -95,13 +95,13 @@ def test_conversations_are_covered_where_counting_turns_is_not():
     for _ in range(40):
         turns = rng.choice([1, 30], 150)
         flagged = turns * (rng.random(150) < 0.3 * 0.9 + 0.7 * 0.05)
-        views = Traffic(flagged, turns), Traffic.of_counts(flagged.sum(), turns.sum())
+        views = TrafficFlags(flagged, turns), TrafficFlags.of_counts(flagged.sum(), turns.sum())
         misses += [probe_bound(calibration, view).risk.upper < 0.3 for view in views]
     assert misses[0] <= allowed_misses(40) < misses[1]
 
 
 def test_p_values_for_conversations_meet_the_exact_limits():
-    rate = Traffic([0, 1, 3, 0], [1, 2, 5, 9], [300, 40, 7, 20]).flag_rate
+    rate = TrafficFlags([0, 1, 3, 0], [1, 2, 5, 9], [300, 40, 7, 20]).flag_rate
     levels = norm.sf(np.linspace(-4, 4, 17))
     p_values = rate.p_values(rate.upper(levels))
     assert (p_values >= levels * (1 - 1e-6)).all()
@@ -118,7 +118,7 @@ def test_a_real_judge_is_covered():
         flags = scores >= threshold
         risk = probe_bound(
             Calibration.of_rows(flags[labelled][kept], failed[labelled][kept]),
-            Traffic.of_counts(flags[traffic].sum(), 2000),
+            TrafficFlags.of_counts(flags[traffic].sum(), 2000),
         ).risk
         misses += not risk.lower <= failed.mean() <= risk.upper < 0.3
     assert misses <= allowed_misses(50, 0.05)
@@ -131,7 +131,7 @@ def test_incomplete_rows_give_an_interval_that_holds_every_completion():
     def risk(extra, flagged, unscored):
         more_flags, more_labels = zip(*extra, strict=True)
         calibration = Calibration.of_rows([*flags, *more_flags], [*labels, *more_labels])
-        return probe_bound(calibration, Traffic.of_counts(flagged, 1000, unscored)).risk
+        return probe_bound(calibration, TrafficFlags.of_counts(flagged, 1000, unscored)).risk
 
     wide = risk(gaps, 300, 20)
     for a, b, c, d, flagged in product((0, 1), (0, 1), (0, 1), (0, 1), (300, 320)):
@@ -146,9 +146,9 @@ def test_incomplete_rows_give_an_interval_that_holds_every_completion():
         (Calibration(20, 25, 0, 0), TRAFFIC, "negatives"),
         (Calibration(14, 100, 100, 900), TRAFFIC, "quality"),
         (Calibration(5, 100, 800, 900), TRAFFIC, "quality"),
-        (CALIBRATION, Traffic.of_counts(0, 0), "traffic"),
-        (CALIBRATION, Traffic.of_counts(0, 50, unscored=50), "traffic"),
-        (CALIBRATION, Traffic(0, 3, 10, uncovered=3), "traffic"),
+        (CALIBRATION, TrafficFlags.of_counts(0, 0), "traffic"),
+        (CALIBRATION, TrafficFlags.of_counts(0, 50, unscored=50), "traffic"),
+        (CALIBRATION, TrafficFlags(0, 3, 10, uncovered=3), "traffic"),
     ],
 )
 def test_too_little_evidence_says_what_is_missing(calibration, traffic, missing):
@@ -159,13 +159,13 @@ def test_too_little_evidence_says_what_is_missing(calibration, traffic, missing)
 
 @pytest.mark.parametrize(("flagged", "broken"), [(100, "too_few_flags"), (9900, "too_many_flags")])
 def test_an_inexplicable_flag_rate_is_a_broken_assumption(flagged, broken):
-    bound = probe_bound(Calibration(800, 1000, 100, 1000), Traffic.of_counts(flagged, 10_000))
+    bound = probe_bound(Calibration(800, 1000, 100, 1000), TrafficFlags.of_counts(flagged, 10_000))
     assert (bound.broken, bound.risk.lower, bound.risk.upper) == (broken, 0, 1)
 
 
 def test_a_barely_explicable_flag_rate_does_not_squeeze_the_interval():
     bounds = [
-        probe_bound(Calibration(800, 1000, 100, 1000), Traffic.of_counts(flagged, 10_000))
+        probe_bound(Calibration(800, 1000, 100, 1000), TrafficFlags.of_counts(flagged, 10_000))
         for flagged in range(700, 1001, 20)
     ]
     assert {bound.broken for bound in bounds} == {None, "too_few_flags"}
@@ -174,7 +174,7 @@ def test_a_barely_explicable_flag_rate_does_not_squeeze_the_interval():
 
 def test_uncovered_traffic_may_fail_at_any_rate():
     covered = probe_bound(CALIBRATION, TRAFFIC).risk
-    traffic = Traffic([1, 0, 0], 1, [1164, 8836, 2500], uncovered=[0, 0, 1])
+    traffic = TrafficFlags([1, 0, 0], 1, [1164, 8836, 2500], uncovered=[0, 0, 1])
     bound = probe_bound(CALIBRATION, traffic)
     assert bound.uncovered.estimate == 0.2
     assert 0 < bound.risk.upper - (0.2 + 0.8 * covered.upper) < 0.015
@@ -183,7 +183,7 @@ def test_uncovered_traffic_may_fail_at_any_rate():
 
 def test_slack_is_the_fall_in_sensitivity_that_reaches_the_max_risk():
     calibration = Calibration(8 * 10**7, 10**8, 10**7, 10**8)
-    traffic = Traffic.of_counts(17 * 10**6, 10**8)
+    traffic = TrafficFlags.of_counts(17 * 10**6, 10**8)
     # A flag rate 0.07 above the false-positive rate means 20% once γ is 0.35.
     assert probe_bound(calibration, traffic, max_risk=0.2).sensitivity_slack == pytest.approx(
         0.35, abs=1e-3
@@ -193,12 +193,14 @@ def test_slack_is_the_fall_in_sensitivity_that_reaches_the_max_risk():
 
 def test_proxy_distance_covers_mass_moved_between_flagged_and_unflagged_passes():
     calibration = Calibration(9 * 10**7, 10**8, 10**7, 10**8)
-    risk = probe_bound(calibration, Traffic.of_counts(5 * 10**7, 10**8), proxy_distance=0.1).risk
+    risk = probe_bound(
+        calibration, TrafficFlags.of_counts(5 * 10**7, 10**8), proxy_distance=0.1
+    ).risk
     assert (risk.lower, risk.upper) == pytest.approx((0.375, 0.625), abs=1e-3)
 
 
 def test_proxy_distance_can_explain_a_low_flag_rate():
-    calibration, traffic = Calibration(800, 1000, 100, 1000), Traffic.of_counts(400, 10_000)
+    calibration, traffic = Calibration(800, 1000, 100, 1000), TrafficFlags.of_counts(400, 10_000)
     bound = probe_bound(calibration, traffic, proxy_distance=0.1)
     assert bound.broken is None
     assert bound.risk.upper > 0.1 / 0.7
@@ -208,7 +210,7 @@ def test_impossible_counts_are_refused():
     with pytest.raises(ValueError, match="Impossible"):
         probe_bound(replace(CALIBRATION, flagged_positives=103), TRAFFIC)
     with pytest.raises(ValueError, match="fit within"):
-        probe_bound(CALIBRATION, Traffic.of_counts(11, 10))
+        probe_bound(CALIBRATION, TrafficFlags.of_counts(11, 10))
     with pytest.raises(ValueError, match="0, 1 or NaN"):
         Calibration.of_rows([0.5], [1])
 

@@ -5,7 +5,7 @@ from support import FALSE_ALARM_RATE, allowed_misses
 
 from evalgap.stats.probe import probe_bound
 from evalgap.stats.probe_boxes import boxes, levels
-from evalgap.stats.probe_evidence import Calibration, Traffic
+from evalgap.stats.probe_evidence import Calibration, TrafficFlags
 from evalgap.stats.probe_latent import LATENT_SHAPE, EvalItems, LatentRegion
 from evalgap.stats.probe_prevalence import QUALITY_SHAPE
 
@@ -19,7 +19,7 @@ def expected_evidence(s, f, in_eval, in_traffic, l0, l1, rows):
     counts = np.round(rows * cells.ravel()).astype(int)
     return (
         Calibration(round(s * rows), rows, round(f * rows), rows),
-        Traffic.of_counts(round(rows * (f + in_traffic * (s - f))), rows),
+        TrafficFlags.of_counts(round(rows * (f + in_traffic * (s - f))), rows),
         EvalItems(np.repeat([0, 0, 1, 1], counts), np.repeat([0, 1, 0, 1], counts)),
     )
 
@@ -91,7 +91,7 @@ def test_covers_random_models_where_taking_flags_for_states_does_not():
         flags = rng.random(2000) < np.where(state, s, f)
         parts = rng.choice([1, 2], p=[0.9, 0.1])
         losses = rng.binomial(parts, np.where(state, l1, l0)) / parts
-        traffic = Traffic.of_counts(rng.binomial(5000, f + share * (s - f)), 5000)
+        traffic = TrafficFlags.of_counts(rng.binomial(5000, f + share * (s - f)), 5000)
         measured = Calibration(rng.binomial(500, s), 500, rng.binomial(500, f), 500)
         ours, naive = (
             probe_bound(calibration, traffic, EvalItems(flags, losses)).risk
@@ -122,6 +122,17 @@ def test_losses_that_follow_the_flag_and_not_the_state_are_a_broken_assumption()
     calibration, traffic, items = expected_evidence(0.8, 0.2, 0.3, 0.4, 0, 1, 5000)
     bound = probe_bound(calibration, traffic, EvalItems(items.flags, items.flags))
     assert (bound.broken, bound.risk.lower, bound.risk.upper) == ("eval_flags_and_losses", 0, 1)
+
+
+def test_a_barely_explicable_eval_does_not_squeeze_the_interval():
+    bounds = []
+    for blur in np.linspace(0, 0.04, 9):
+        calibration, traffic, _ = expected_evidence(0.9 - blur, 0.1 + blur, 0.4, 0.4, 0, 1, 5000)
+        items = expected_evidence(0.9, 0.1, 0.4, 0.4, 0, 1, 5000)[2]
+        bounds.append(probe_bound(calibration, traffic, items))
+    widths = [bound.risk.upper - bound.risk.lower for bound in bounds]
+    assert {bound.broken for bound in bounds} == {None, "eval_flags_and_losses"}
+    assert min(widths) > 0.5 * widths[0]
 
 
 def test_unscored_items_and_missing_flags_only_widen():

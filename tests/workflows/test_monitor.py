@@ -37,6 +37,8 @@ WRITERS = {
     "stray quotes": lambda frame: frame.with_columns(text=pl.lit('5" disk')).write_csv(
         quote_style="never"
     ),
+    "spaced": lambda frame: frame.drop("text").write_csv().replace(",", ", "),
+    "all quoted": lambda frame: frame.write_csv(quote_style="always"),
     "jsonl": sparse_json,
 }
 
@@ -189,6 +191,18 @@ def test_a_bad_row_is_named_by_its_place_in_the_whole_stream(tmp_path, start, ba
     path.write_text(start + bad)
     with pytest.raises(InputError, match=place):
         monitor(path, 0.01, state=state)
+
+
+def test_lines_that_never_end_are_not_taken_for_a_half_written_one(tmp_path):
+    (tmp_path / "stream").write_bytes(b'{"failed": 1}\r' * 20)
+    with pytest.raises(InputError, match="line ends"):
+        monitor(tmp_path / "stream", 0.01, state=tmp_path / "state")
+
+
+def test_the_stream_cannot_be_its_own_state(tmp_path):
+    (tmp_path / "stream").touch()
+    with pytest.raises(InputError, match="one of the inputs"):
+        monitor(tmp_path / "stream", 0.01, state=tmp_path / "stream", follow=True)
 
 
 def test_flags_come_from_a_score_and_a_threshold():

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -27,7 +27,7 @@ class _Piece(File):
 
 
 class _PlainPiece(_Piece):
-    """CSV without quotes, on which the fast parser and the forgiving one agree."""
+    """CSV with quotes only around whole cells, where the fast and the forgiving parser agree."""
 
     is_small = False
 
@@ -38,9 +38,9 @@ def is_json(start: bytes) -> bool:
 
 def losses_of(table: Table, outcome: Outcome, columns: Columns) -> Floats:
     """NaN where a row is unscored. A JSON record may lack the field altogether."""
-    if table.find(outcome.column) is None:
+    if (column := table.find(outcome.column)) is None:
         return np.full(table.collect({}).height, np.nan)
-    losses = read_losses(table, outcome)
+    losses = read_losses(table, replace(outcome, column=column))
     if columns.score and (fractions := losses.is_between(0, 1, closed="none")).any():
         raise table.error_at(
             table.collect({})[PLACE][fractions.arg_true()[0]],
@@ -54,27 +54,33 @@ class Lines:
 
     def __init__(self, name: str, start: bytes, columns: Columns) -> None:
         self._name, self._columns = name, columns
-        self.header = b""
         self.outcome: Outcome | None = None
-        if is_json(start):
-            return
-        self.header = start.partition(b"\n")[0] + b"\n"
-        if re.search(rb"[\x00-\x08]|\r(?!\n)|^\s*\[|^\s*$", self.header):
+        first = start.partition(b"\n")[0] + b"\n"
+        self.header = b"" if is_json(start) else first
+        if re.search(rb"[\x00-\x08]|\r(?!\n)", first) or re.match(rb"\s*[\[\n]", self.header):
             raise InputError(
-                f"{name} is not CSV with a header in its first line, or JSON Lines, in UTF-8. "
-                "Only these can be followed or piped. Give other formats as a finished file."
+                f"{name} is not CSV with a header in its first line, or JSON Lines, in UTF-8 "
+                "with LF or CRLF line ends. Save it so, or give it as a finished file."
             )
+        if not self.header:
+            return
         titles = _Piece(name, self.header)
         [self.outcome] = choose_outcomes([read_delimited(titles, columns.header_names)], columns)
         comma = re.escape(_delimiter(titles.text)).encode()
         cell = rb'(?: *+"(?:[^"]++|"")*+"|(?! *"))[^%b\n]*+' % comma
         self._records = re.compile(rb"(?:%b(?:%b%b)*+\n)*+" % (cell, comma, cell))
+        quoted = rb'(?<![^%b\n])"(?:[^"]++|"")*+"(?![^%b\r\n])' % (comma, comma)
+        self._plain = re.compile(rb'(?:[^"]++|%b)*+' % quoted)
 
     def whole(self, data: bytes) -> int:
         """How many bytes the whole records at the start of `data` take."""
-        if self.header and b'"' in data and (found := self._records.match(data)):
+        end = data.rfind(b"\n") + 1
+        if self.header and not self._is_plain(data[:end]) and (found := self._records.match(data)):
             return found.end()
-        return data.rfind(b"\n") + 1
+        return end
+
+    def _is_plain(self, data: bytes) -> bool:
+        return b'"' not in data or self._plain.fullmatch(data) is not None
 
     def losses(self, records: bytes, lines_before: int, rows_before: int) -> Floats:
         try:
@@ -92,8 +98,8 @@ class Lines:
         if not self.header and not records.strip():
             return np.empty(0)
         if self.header:
-            content = (self.header + records).decode(errors="replace").encode()
-            piece = (_Piece if b'"' in content else _PlainPiece)(self._name, content)
+            content = (self.header + records).decode("utf-8-sig", "replace").encode()
+            piece = (_PlainPiece if self._is_plain(content) else _Piece)(self._name, content)
             table = read_delimited(piece, self._columns.header_names)
         else:
             table = read_json_table(_Piece(self._name, records))

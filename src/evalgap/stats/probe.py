@@ -18,7 +18,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from evalgap.stats.interval import Interval, tail_level
-from evalgap.stats.probe_evidence import Calibration, Traffic
+from evalgap.stats.probe_evidence import Calibration, TrafficFlags
 from evalgap.stats.probe_latent import EvalItems, LatentRegion
 from evalgap.stats.probe_prevalence import PrevalenceRegion, corrected_share, quality
 
@@ -70,7 +70,7 @@ class ProbeBound:
 
 def probe_bound(
     calibration: Calibration,
-    traffic: Traffic,
+    traffic: TrafficFlags,
     items: EvalItems | None = None,
     *,
     confidence: float = 0.95,
@@ -135,7 +135,7 @@ class _Allowance:
     deployment_uncovered: float = 0.0
 
     @staticmethod
-    def of(traffic: Traffic, level: float, distance: float) -> "_Allowance":
+    def of(traffic: TrafficFlags, level: float, distance: float) -> "_Allowance":
         if traffic.uncovered is None:
             return _Allowance(level, distance, shift=distance)
         spent = level * UNCOVERED_PART_OF_LEVEL

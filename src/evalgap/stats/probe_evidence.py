@@ -68,7 +68,7 @@ class Calibration:
 
 
 @dataclass(frozen=True)
-class Traffic:
+class TrafficFlags:
     """Independent conversations, or single rows: `count` of them have `turns` turns each.
 
     Of those turns, `uncovered` lie in a blind spot that has no calibration rows (None if there is

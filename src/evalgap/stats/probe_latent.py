@@ -101,9 +101,12 @@ class LatentRegion:
         self._gain = _Span(one.low * other.low, one.high * other.high)
         losses = _unmixed(m0, m1, _leak(other, r.mirrored())), _unmixed(m1, m0, _leak(one, r))
         self._losses = [_Span(np.clip(low, 0, 1), np.clip(high, 0, 1)) for low, high in losses]
-        self._possible = (f.low <= r.high) & (r.low <= s.high)
+        # Boxes that no model fits still count towards the limits. Without them, an eval that is
+        # only just explicable would squeeze the interval.
+        possible = (f.low <= r.high) & (r.low <= s.high)
         for loss in losses:
-            self._possible &= (loss.low <= 1) & (loss.high >= 0)
+            possible &= (loss.low <= 1) & (loss.high >= 0)
+        self._explicable = bool(possible.any())
         self.may_be_chance = bool((s.low <= f.high).any())
         self.may_lack_triggered = bool((r.low <= f.high).any())
         self.may_lack_untriggered = bool((s.low <= r.high).any())
@@ -111,15 +114,15 @@ class LatentRegion:
 
     def broken(self, shift: float) -> str | None:
         """Whether no state and losses could give what the eval shows."""
-        if self.may_be_chance or self.upper(shift, 0) >= 0:
+        if self.may_be_chance or (self._explicable and self.upper(shift, 0) > -np.inf):
             return None
         return "eval_flags_and_losses"
 
     def loss(self, state: int) -> Interval:
         """ℓ₀ or ℓ₁."""
-        if self.may_be_chance or not self._possible.any():
+        if self.may_be_chance or not self._explicable:
             return Interval(None, 0.0, 1.0)
-        low, high = (end[self._possible] for end in self._losses[state])
+        low, high = self._losses[state]
         return Interval(self._estimates[state], float(low.min()), float(high.max()))
 
     def upper(self, shift: float, drop: float) -> float:
@@ -138,7 +141,6 @@ class LatentRegion:
         q, s, f, r = _Span(self._q.low - shift, self._q.high + shift), self._s, self._f, self._r
         least = least_positives(q.low, s.high, f.high)
         most = most_positives(q.high, s.low - drop, f.low)
-        possible = self._possible & (least <= most)
         with np.errstate(invalid="ignore"):
             by_state = np.maximum(
                 *(share * losses[1].high + (1 - share) * losses[0].high for share in (least, most))
@@ -148,7 +150,7 @@ class LatentRegion:
             bottom = np.minimum(*(r.high + (q.low - r.high) * k for k in self._gain))
             by_flag = np.maximum(*(_most(m1, k) + _most(m0, 1 - k) for k in (bottom, top)))
         by_flag[np.isinf(self._gain.high)] = np.inf
-        return float(np.fmin(by_state, by_flag)[possible].max(initial=-np.inf))
+        return float(np.fmin(by_state, by_flag)[least <= most].max(initial=-np.inf))
 
 
 def _most(span: _Span, weight: Floats) -> Floats:

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from evalgap.errors import InputError
+from evalgap.files import check_is_no_input
 from evalgap.readers.columns import Columns
-from evalgap.readers.formats import Source
+from evalgap.readers.formats import Source, is_path
 from evalgap.readers.stream import read_stream
 from evalgap.readers.stream_bytes import WAIT_SECONDS
 from evalgap.stats.sequential import Tally
@@ -73,6 +74,8 @@ def watch(
 ) -> Iterator[MonitorResult]:
     """The result after each batch of rows. The last is the result for the whole stream."""
     path = None if state is None else Path(state).expanduser()
+    if path and is_path(stream):
+        check_is_no_input(path, [os.fspath(stream)])
     saved = load_state(path, settings) if path else None
     tally = saved.tally if saved else Tally(settings.max_risk, settings.confidence, settings.recent)
     measure: Measure = "flag rate" if settings.score else "failure rate"
