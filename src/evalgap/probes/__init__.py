@@ -1,0 +1,1 @@
+"""Linear probes that read a latent state from a model's activations."""
