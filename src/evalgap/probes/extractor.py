@@ -43,7 +43,10 @@ class Extractor:
     def __init__(
         self, name: str | Path, *, precision: Precision = "float32", trust_remote_code: bool = False
     ) -> None:
-        self.name, self.precision = str(name), precision
+        folder = Path(name).expanduser()
+        # A probe names its model, and may be used from another working folder.
+        self.name = str(folder.resolve() if folder.is_dir() else name)
+        self.precision = precision
         self._network, self._tokenizer, self.rounded = model.load(
             self.name, precision, trust_remote_code
         )
@@ -63,7 +66,7 @@ class Extractor:
         system: str | None = None,
         max_tokens: int | None = None,
     ) -> Reading:
-        """Settle what is left open: a decoder's last token or an encoder's mean, and any template."""
+        """By default: a decoder's last token or an encoder's mean, and any chat template."""
         has_template = bool(self._tokenizer.chat_template)
         if (chat or system is not None) and not has_template:
             raise InputError(f"{self.name} has no chat template. Leave out --chat and --system.")

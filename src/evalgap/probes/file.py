@@ -53,6 +53,10 @@ class Calibration(_Stored):
     def specificity(self) -> float:
         return 1 - self.false_positives / self.negatives
 
+    @property
+    def gamma(self) -> float:
+        return self.sensitivity + self.specificity - 1
+
 
 class Chat(_Stored):
     """A chat template as rendered around one user message.
@@ -88,14 +92,22 @@ class Direction(_Stored):
 
 
 class Probe(Direction):
-    """A calibrated direction. Fitted on users' own activations, it has no fingerprint or reading."""
+    """A calibrated direction. One fitted on own activations has no fingerprint or reading."""
 
     format: Literal["evalgap-probe"] = "evalgap-probe"
     version: Literal[1] = 1
     model: str
     fingerprint: str | None
     reading: Reading | None
+    # How many layers the activations had, or the model has with its embeddings.
+    layers: PositiveInt
     calibration: Calibration
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.layer >= self.layers or (self.fingerprint is None) != (self.reading is None):
+            raise ValueError("its description of the model contradicts itself")
+        return self
 
     @property
     def id(self) -> str:

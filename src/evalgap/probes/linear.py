@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalgap.probes.file import Calibration, Direction, Method
+from evalgap.probes.split import Split
 from evalgap.progress import progress
 from evalgap.stats.interval import Floats, Integers
 
@@ -28,12 +29,12 @@ class Candidate:
 def sweep(
     layer_values: Callable[[int, Integers], NDArray[Any]],
     states: States,
-    fitting: Integers,
-    choosing: Integers,
+    parts: Split,
     layers: Sequence[int],
     methods: Sequence[Method],
 ) -> list[Candidate]:
     """One candidate for each layer and method. `layer_values(layer, rows)` is (rows, width)."""
+    fitting, choosing = parts.fitting, parts.choosing
     candidates = []
     with progress("Fitting probes", len(layers)) as advance:
         for layer in layers:

@@ -33,7 +33,7 @@ class Split:
 def split(
     states: NDArray[np.bool_], inputs: pl.Series, links: Sequence[pl.Series] = (), seed: int = 0
 ) -> Split:
-    """Rows with equal `inputs` are duplicates. Equal values in any of `links` keep rows together."""
+    """Rows with equal `inputs` are duplicates. Equal values in a link keep rows together."""
     rng = np.random.default_rng(seed)
     sets = _linked_sets([inputs, *links])
     rows = pl.DataFrame({"input": inputs, "state": states, "set": sets}).with_row_index("row")

@@ -1,0 +1,31 @@
+"""What `probe fit` and `probe score` share about their output."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from evalgap.errors import InputError
+from evalgap.probes.file import Probe
+
+
+def check_output(output: str | Path | None, inputs: Iterable[object]) -> Path | None:
+    """Find what would stop the writing before the long work, and not after it."""
+    if output is None:
+        return None
+    path = Path(output).expanduser()
+    if path.is_dir() or not os.access(path.parent, os.W_OK) or not path.parent.is_dir():
+        raise InputError(f"Cannot write {path}. Choose a file in a folder that you can write to.")
+    files = (Path(name).expanduser() for name in inputs if isinstance(name, str | os.PathLike))
+    if path.exists() and any(file.exists() and path.samefile(file) for file in files):
+        raise InputError(f"{path} is one of the inputs. Choose another path for the output.")
+    return path
+
+
+def truncation_note(count: int, probe: Probe) -> list[str]:
+    if not (count and probe.reading):
+        return []
+    kept = "end" if probe.reading.pooling == "last" else "start"
+    return [
+        f"Texts cut to {probe.reading.max_tokens:,} tokens: {count:,}. The probe read only "
+        f"their {kept}."
+    ]
