@@ -100,7 +100,8 @@ def test_duplicates_and_the_system_prompt_run_once(tiny, monkeypatch):
     extractor = Extractor(tiny("llama", template=True))
     reading, counts = extractor.reading(system="w1 w2 w3 w4 w5"), tokens_run(extractor)
     values = extractor.activations(["w7", "w8 w9", "w7", "w6"], [2], reading).values
-    assert sum(counts) == len("<s> system w1 w2 w3 w4 w5 </s> user".split()) + 3 + 4 + 3
+    # Nine tokens come before each message, and two after it.
+    assert sum(counts) == 9 + 3 + 4 + 3
     assert (values[0] == values[2]).all()
 
 

@@ -9,6 +9,7 @@ from evalgap.errors import InputError
 from evalgap.probes.file import load_probe
 
 VERSION_1 = Path(__file__).with_name("probe-v1.json")
+COUNTS = json.loads(VERSION_1.read_text())["calibration"]
 
 
 def changed(tmp_path, **changes):
@@ -43,7 +44,7 @@ def test_id_follows_what_decides_a_flag(tmp_path, change):
         ({"threshold": float("nan")}, "not a probe file"),
         ({"layer": 4}, "contradicts itself"),
         (
-            {"calibration": dict(positives=1, true_positives=2, negatives=1, false_positives=0)},
+            {"calibration": COUNTS | {"true_positives": 41}},
             "more rows are flagged",
         ),
     ],

@@ -86,7 +86,7 @@ def test_scoring_repeats_the_calibration(tmp_path, tiny, labelled, family, templ
 
 
 def test_contrast_pairs(pairs, tiny):
-    probe = fit_probe(pairs, tiny()).probe
+    probe = fit_probe(pairs, tiny(), pooling="mean").probe
     assert (probe.calibration.positives, probe.calibration.negatives) == (15, 15)
     assert probe.calibration.gamma > 0.7
 
@@ -108,9 +108,10 @@ def test_lower_precision_is_dropped_where_it_costs_accuracy(labelled, tiny, monk
     assert result.probe.calibration.gamma > 0.7
 
 
-def test_every_row_and_column_is_kept(tmp_path, probe):
+def test_every_row_and_column_is_kept(tmp_path, probe, pairs):
+    yes, no = pairs.row(0)
     rows = pl.DataFrame(
-        {"prompt": ["w1 w2", None, " ", "w9 w10", "w1 w2"], "meta": [{"a": [n]} for n in range(5)]}
+        {"prompt": [yes, None, " ", no, yes], "meta": [{"a": [n]} for n in range(5)]}
     )
     result = score_probe(rows, probe, output=tmp_path / "out.parquet")
     written = pl.read_parquet(tmp_path / "out.parquet")

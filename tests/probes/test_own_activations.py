@@ -85,7 +85,7 @@ def test_blank_states_are_left_out_and_odd_ones_refused():
     typed = ["yes" if state else "no" for state in STATES]
     result = fit_probe(pl.DataFrame({"state": [None, "n/a", *typed[2:]]}), activations=VALUES)
     assert result.notes[0].endswith(": 2.")
-    with pytest.raises(InputError, match="row 2: 'state' is '0.5'"):
+    with pytest.raises(InputError, match=r"row 2: 'state' is '0\.5'"):
         fit_probe(pl.DataFrame({"state": ["no", "0.5", *typed[2:]]}), activations=VALUES)
 
 

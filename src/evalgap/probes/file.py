@@ -88,7 +88,7 @@ class Direction(_Stored):
     weights: Annotated[tuple[float, ...], Field(min_length=1, repr=False)]
 
     def score(self, activations: ArrayLike) -> NDArray[np.float64]:
-        return np.asarray(activations, dtype=np.float64) @ np.array(self.weights) + self.bias
+        return np.asarray(np.dot(activations, np.array(self.weights)) + self.bias)
 
 
 class Probe(Direction):

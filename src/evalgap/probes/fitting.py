@@ -146,7 +146,7 @@ def with_layers(values: NDArray[Any]) -> NDArray[Any]:
 def _pick(
     values: NDArray[Any], seen: Integers, layers: Sequence[int], layer: int, rows: Integers
 ) -> NDArray[Any]:
-    return values[np.searchsorted(seen, rows), layers.index(layer)]
+    return values[:, layers.index(layer)][np.searchsorted(seen, rows)]
 
 
 def _calibrate(

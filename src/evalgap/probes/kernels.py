@@ -3,6 +3,7 @@
 import platform
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import torch
 from transformers.activations import NewGELUActivation
@@ -23,6 +24,7 @@ def speed_up(network: torch.nn.Module) -> None:
     if first.device.type != "cpu" or not _has_onednn(first.dtype):
         return
     copy = sum(weight.numel() for weight in network.parameters()) <= MOST_PARAMETERS_TO_COPY
+    module: Any
     for module in network.modules():
         if type(module) in (torch.nn.Linear, Conv1D):
             module.forward = _linear(module, copy)

@@ -66,7 +66,7 @@ def best_threshold(scores: Floats, states: States) -> float:
     values, position = np.unique(scores, return_inverse=True)
     if len(values) == 1:
         return float(values[0])
-    gain = np.where(states, -np.sum(~states), np.sum(states))
+    gain = np.where(states, -int(np.sum(~states)), int(np.sum(states)))
     cut = int(np.bincount(position, gain).cumsum()[:-1].argmax())
     return float((values[cut] + values[cut + 1]) / 2)
 

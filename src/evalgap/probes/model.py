@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from logging import ERROR
 from typing import Any
 
 import torch
@@ -85,7 +86,7 @@ def _cannot_load(name: str, error: Exception) -> InputError:
 def _quiet() -> Iterator[None]:
     """Hide the report on unused weights: leaving out the model's head is the point."""
     verbosity = logging.get_verbosity()
-    logging.set_verbosity(logging.ERROR)
+    logging.set_verbosity(ERROR)
     try:
         yield
     finally:

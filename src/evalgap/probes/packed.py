@@ -97,7 +97,9 @@ def _run(
     def pool(states: Tensor) -> Tensor:
         if pooling == "last":
             return states[0, last].float()
-        return torch.stack([text.float().sum(dim=0) for text in states[0].split(row.lengths)])
+        return torch.stack(
+            [text.sum(dim=0) for text in torch.split(states[0].float(), row.lengths)]
+        )
 
     def spread(_: Any, __: Any, output: Tensor) -> Tensor:
         return output.new_zeros(1, len(positions), output.shape[2]).index_copy_(1, last, output)

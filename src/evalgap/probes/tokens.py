@@ -1,6 +1,5 @@
 """Texts to token ids: chat templates and truncation."""
 
-import os
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -40,7 +39,8 @@ def render_chat(tokenizer: Any, system: str | None) -> Chat:
 
 
 def shared_start(sequences: Sequence[Tokens]) -> int:
-    return len(os.path.commonprefix(sequences))
+    first, last = min(sequences), max(sequences)
+    return next((n for n, token in enumerate(first) if token != last[n]), len(first))
 
 
 class Encoder:

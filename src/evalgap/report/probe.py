@@ -25,8 +25,9 @@ def show_fit(result: ProbeFit) -> None:
         _accuracy(fit),
         "",
         f"Of {counted(result.rows, 'row')}, {len(fit.split.fitting):,} fitted the probe and "
-        f"{len(fit.split.choosing):,} chose its layer and threshold. Its accuracy comes from other, "
-        f"independent rows: {counts.positives:,} with the state and {counts.negatives:,} without.",
+        f"{len(fit.split.choosing):,} chose its layer and threshold. Its accuracy comes from "
+        f"other, independent rows: {counts.positives:,} with the state and {counts.negatives:,} "
+        "without.",
         "The text alone ranks these rows as well as the activations do."
         if fit.text_only and fit.text_only.auc >= fit.accuracy.auc
         else None,
