@@ -1,6 +1,6 @@
-"""Texts a second for GPT-2's layer 6 at the last token, on one thread, by CPU time.
+"""Texts a second for GPT-2's layer 6, on one thread, by CPU time.
 
-    python benchmarks/activations.py [--texts 128] [--seed 0]
+    python benchmarks/activations.py [--pooling mean|last] [--texts 128] [--seed 0]
 
 Install nnsight and transformer-lens beside evalgap[probe] to time them too. Every entry gets the
 same distinct texts, includes tokenising, and leaves out loading the model and a warm-up. The peers
@@ -32,11 +32,18 @@ def mixed_texts(tokenizer, count, seed):
     return [" ".join(rng.choice(words, length)) for length in lengths]
 
 
-def last_tokens(states, mask):
+def mean_token(states, mask):
+    return ((states.float() * mask[..., None]).sum(dim=1) / mask.sum(dim=1, keepdim=True)).numpy()
+
+
+def last_token(states, mask):
     return states[torch.arange(len(states)), mask.sum(dim=1) - 1].float().numpy()
 
 
-def usual_loop(tokenizer):
+POOLS = {"mean": mean_token, "last": last_token}
+
+
+def usual_loop(tokenizer, pool):
     model = AutoModel.from_pretrained(MODEL)
 
     def run(texts):
@@ -44,13 +51,13 @@ def usual_loop(tokenizer):
         for start in range(0, len(texts), USUAL_BATCH):
             batch = tokenizer(texts[start : start + USUAL_BATCH], padding=True, return_tensors="pt")
             states = model(**batch, output_hidden_states=True).hidden_states[LAYER]
-            found.append(last_tokens(states, batch["attention_mask"]))
+            found.append(pool(states, batch["attention_mask"]))
         return np.concatenate(found)
 
     return run
 
 
-def in_sorted_batches(tokenizer, layer_states, budget, texts):
+def in_sorted_batches(tokenizer, pool, layer_states, budget, texts):
     tokens = tokenizer(texts)["input_ids"]
     order = sorted(range(len(texts)), key=lambda row: -len(tokens[row]))
     found = np.empty((len(texts), 768), dtype=np.float32)
@@ -58,7 +65,7 @@ def in_sorted_batches(tokenizer, layer_states, budget, texts):
         size = max(budget // len(tokens[order[0]]), 1)
         rows, order = order[:size], order[size:]
         batch = tokenizer.pad({"input_ids": [tokens[row] for row in rows]}, return_tensors="pt")
-        found[rows] = last_tokens(layer_states(batch), batch["attention_mask"])
+        found[rows] = pool(layer_states(batch), batch["attention_mask"])
     return found
 
 
@@ -83,9 +90,10 @@ def with_transformer_lens(dtype):
     return lambda batch: model(batch["input_ids"], stop_at_layer=LAYER)
 
 
-def with_evalgap(precision):
+def with_evalgap(precision, pooling):
     extractor = Extractor(MODEL, precision=precision)
-    return lambda texts: extractor.activations(texts, [LAYER]).values[:, 0]
+    reading = extractor.reading(pooling=pooling)
+    return lambda texts: extractor.activations(texts, [LAYER], reading).values[:, 0]
 
 
 def timed(run, texts):
@@ -99,7 +107,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--texts", type=int, default=128)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--pooling", choices=POOLS, default="mean")
     options = parser.parse_args()
+    pool = POOLS[options.pooling]
     torch.set_num_threads(1)
     torch.set_grad_enabled(False)
     tokenizer = AutoTokenizer.from_pretrained(MODEL)
@@ -110,7 +120,7 @@ def main():
         f"{len(texts)} texts of {min(lengths)} to {max(lengths)} tokens, "
         f"median {np.median(lengths):.0f}, mean {np.mean(lengths):.0f}"
     )
-    usual, expected = timed(usual_loop(tokenizer), texts)
+    usual, expected = timed(usual_loop(tokenizer, pool), texts)
 
     def show(name, rate, found):
         error = np.linalg.norm(found - expected, axis=1) / np.linalg.norm(expected, axis=1)
@@ -118,12 +128,12 @@ def main():
 
     show("transformers, padded", usual, expected)
     for precision in ("float32", "bfloat16"):
-        show(f"evalgap, {precision}", *timed(with_evalgap(precision), texts))
+        show(f"evalgap, {precision}", *timed(with_evalgap(precision, options.pooling), texts))
         for name, load in (("nnsight", with_nnsight), ("transformer_lens", with_transformer_lens)):
             if importlib.util.find_spec(name) is None:
                 print(f"{name} is not installed")
                 continue
-            run = partial(in_sorted_batches, tokenizer, load(getattr(torch, precision)))
+            run = partial(in_sorted_batches, tokenizer, pool, load(getattr(torch, precision)))
             trials = [timed(partial(run, budget), texts) for budget in PEER_TOKEN_BUDGETS]
             show(f"{name}, {precision}", *max(trials, key=lambda trial: trial[0]))
 

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -76,7 +77,9 @@ def test_gpt2_gives_transformers_hidden_states():
     states = hidden_states(name, encode(name, texts))
     assert extractor.path == "packed"
     for layers in ([3], list(range(7))):
-        assert_pooled(extractor.activations(texts, layers), states, "last", layers)
+        for pooling in ("last", "mean"):
+            found = extractor.activations(texts, layers, extractor.reading(pooling=pooling))
+            assert_pooled(found, states, pooling, layers)
 
 
 def test_a_shortcut_that_changes_the_result_is_dropped(tiny, sentences, monkeypatch):
@@ -84,7 +87,7 @@ def test_a_shortcut_that_changes_the_result_is_dropped(tiny, sentences, monkeypa
     extractor, texts = Extractor(tiny()), sentences(4)
     assert extractor.path == "padded"
     states = hidden_states(tiny(), encode(tiny(), texts))
-    assert_pooled(extractor.activations(texts, [2]), states, "last", [2])
+    assert_pooled(extractor.activations(texts, [2]), states, "mean", [2])
 
 
 def test_blocks_past_the_layer_never_run(tiny, sentences):
@@ -105,9 +108,10 @@ def test_duplicates_and_the_system_prompt_run_once(tiny, monkeypatch):
     assert (values[0] == values[2]).all()
 
 
+@pytest.mark.parametrize("family", ["llama", "opt"])
 @pytest.mark.parametrize("system", [None, "w1 w2"])
-def test_chat_matches_apply_chat_template_with_one_bos(tiny, system):
-    name = tiny("llama", template=True)
+def test_chat_matches_apply_chat_template_with_one_bos(tiny, family, system):
+    name = tiny(family, template=True)
     messages = [{"role": "system", "content": system}] * bool(system)
     messages += [{"role": "user", "content": " w5 w6\n"}]
     ids = transformers.AutoTokenizer.from_pretrained(name).apply_chat_template(
@@ -115,10 +119,14 @@ def test_chat_matches_apply_chat_template_with_one_bos(tiny, system):
     )["input_ids"]
     assert ids.count(0) == 1
     extractor = Extractor(name)
-    reading = extractor.reading(system=system)
-    assert reading.chat.strips
-    found = extractor.activations([" w5 w6\n"], [3], reading)
-    assert_pooled(found, hidden_states(name, [ids]), "last", [3])
+    assert extractor.reading().chat.strips
+    # The mean starts at the message: here its two words, and the two tokens that follow it.
+    states = [hidden_states(name, [ids])[0][-4:]]
+    for pooling in ("last", "mean"):
+        reading = extractor.reading(system=system, pooling=pooling)
+        for others in ([], ["w7"]):
+            found = extractor.activations([" w5 w6\n", *others], [3], reading)
+            assert_pooled(replace(found, values=found.values[:1]), states, pooling, [3])
 
 
 @pytest.mark.parametrize(

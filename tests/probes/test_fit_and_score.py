@@ -67,10 +67,10 @@ def interrupt():
 @pytest.mark.parametrize(
     ("family", "template", "options"),
     [
-        ("gpt2", None, {}),
+        ("gpt2", None, {"pooling": "last"}),
         ("gpt2", None, {"precision": "bfloat16"}),
         ("bert", None, {"max_tokens": 10}),
-        ("llama", True, {"system": "w20 w21", "pooling": "mean"}),
+        ("llama", True, {"system": "w20 w21"}),
     ],
 )
 def test_scoring_repeats_the_calibration(tmp_path, tiny, labelled, family, template, options):
@@ -86,7 +86,7 @@ def test_scoring_repeats_the_calibration(tmp_path, tiny, labelled, family, templ
 
 
 def test_contrast_pairs(pairs, tiny):
-    probe = fit_probe(pairs, tiny(), pooling="mean").probe
+    probe = fit_probe(pairs, tiny()).probe
     assert (probe.calibration.positives, probe.calibration.negatives) == (15, 15)
     assert probe.calibration.gamma > 0.7
 

@@ -49,7 +49,7 @@ def fit(
     ] = None,
     pooling: Annotated[
         Literal["last", "mean", "first"] | None,
-        _model_option(help="Default: last for a decoder, mean for an encoder."),
+        _model_option(help="Which tokens the probe reads. Default: mean."),
     ] = None,
     chat: Annotated[
         bool | None, _model_option(help="Use the chat template. Default: if there is one.")

@@ -21,7 +21,7 @@ MOST_TOKENS_BY_DEFAULT = 4096
 # The distance from transformers' own result, relative to its size, that rounding explains.
 ROUNDING = {"float32": 1e-3, "bfloat16": 0.1}
 
-_Path: TypeAlias = Callable[[Sequence[Tokens], Sequence[int], Pooling], Iterator[torch.Tensor]]
+_Path: TypeAlias = Callable[[Sequence[Tokens], Sequence[int], Pooling, int], Iterator[torch.Tensor]]
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Extractor:
         system: str | None = None,
         max_tokens: int | None = None,
     ) -> Reading:
-        """By default: a decoder's last token or an encoder's mean, and any chat template."""
+        """By default: the mean over tokens, in the chat template if there is one."""
         has_template = bool(self._tokenizer.chat_template)
         if (chat or system is not None) and not has_template:
             raise InputError(f"{self.name} has no chat template. Leave out --chat and --system.")
@@ -82,7 +82,7 @@ class Extractor:
             raise InputError(f"--max-tokens is {max_tokens:,}. Give 1 to {context:,}.")
         templated = has_template and chat is not False
         return Reading(
-            pooling=pooling or ("last" if self.causal else "mean"),
+            pooling=pooling or "mean",
             max_tokens=max_tokens or min(context, MOST_TOKENS_BY_DEFAULT),
             precision=self.precision,
             chat=render_chat(self._tokenizer, system) if templated else None,
@@ -100,15 +100,17 @@ class Extractor:
         if not layers or not all(0 <= layer <= self.depth for layer in layers):
             raise InputError(f"{self.name} has the layers 0 to {self.depth}. Choose among those.")
         values = np.full((len(texts), len(layers), self.width), np.nan, dtype=np.float32)
-        tokens, truncated = Encoder(self._tokenizer, reading)(texts) if texts else ([], [])
+        encode = Encoder(self._tokenizer, reading)
+        tokens, truncated = encode(texts) if texts else ([], [])
         rows: dict[Tokens, list[int]] = {}
         for row, ids in enumerate(tokens):
             if ids:
                 rows.setdefault(ids, []).append(row)
         distinct = sorted(rows, key=len, reverse=True)
         waiting = iter(distinct)
+        batches = self._run(distinct, layers, reading.pooling, encode.left_out_of_mean)
         with torch.inference_mode():
-            for batch in self._run(distinct, layers, reading.pooling) if distinct else ():
+            for batch in batches if distinct else ():
                 for pooled in batch.cpu().numpy():
                     same = rows[next(waiting)]
                     values[same] = pooled
@@ -136,7 +138,7 @@ class Extractor:
 
         def agrees(path: _Path) -> bool:
             try:
-                found = torch.cat(list(path(samples, range(self.depth + 1), "last")))
+                found = torch.cat(list(path(samples, range(self.depth + 1), "last", 0)))
             except (LookupError, RuntimeError, TypeError):
                 return False  # The blocks are called in some other way, or on another shape.
             wanted = expected[:, -1]

@@ -61,8 +61,9 @@ def padded(
     texts: Sequence[Tokens],
     layers: Sequence[int],
     pooling: Pooling,
+    skip: int,
 ) -> Iterator[Tensor]:
-    """Yield the activations of `texts`, which come longest first, batch by batch."""
+    """Yield activations batch by batch. Texts come longest first; a mean starts at `skip`."""
     filler = getattr(network.config, "pad_token_id", None) or 0
     start = 0
     while start < len(texts):
@@ -80,15 +81,16 @@ def padded(
             network,
             blocks,
             layers,
-            partial(_pool, pooling, mask),
+            partial(_pool, pooling, skip, mask),
             input_ids=torch.tensor(rows, device=network.device),
             attention_mask=mask.long(),
         )
 
 
-def _pool(pooling: Pooling, mask: Tensor, states: Tensor) -> Tensor:
+def _pool(pooling: Pooling, skip: int, mask: Tensor, states: Tensor) -> Tensor:
     lengths = mask.sum(dim=1)
     if pooling == "mean":
-        return states.float().masked_fill(~mask[..., None], 0).sum(dim=1) / lengths[:, None]
+        read = mask[:, skip:, None]
+        return states[:, skip:].float().masked_fill(~read, 0).sum(dim=1) / read.sum(dim=1)
     position = lengths - 1 if pooling == "last" else torch.zeros_like(lengths)
     return states[torch.arange(len(states)), position].float()

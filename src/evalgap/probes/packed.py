@@ -50,8 +50,9 @@ def packed(
     texts: Sequence[Tokens],
     layers: Sequence[int],
     pooling: Pooling,
+    skip: int,
 ) -> Iterator[Tensor]:
-    """Yield the activations of `texts`, batch by batch. Pooling is `last` or `mean`."""
+    """Yield activations batch by batch: the last token's, or the mean from `skip` on."""
     shared = min(shared_start(texts), min(map(len, texts)) - 1)
     shared = shared if shared >= FEWEST_SHARED_TOKENS else 0
     start = _Start(shared)
@@ -59,14 +60,14 @@ def packed(
 
     def run(batch: list[Tokens], after: _Start, record: _Start | None = None) -> Tensor:
         row = _Row([len(ids) for ids in batch], after, thin_block, record)
-        return _run(network, blocks, batch, layers, pooling, row)
+        return _run(network, blocks, batch, layers, pooling, skip, row)
 
     start_sum = run([texts[0][:shared]], _Start(), record=start) if shared else 0
     for batch in _batches([ids[shared:] for ids in texts], token_budget(network)):
         pooled = run(batch, start)
         if pooling == "mean":
-            lengths = torch.tensor([shared + len(ids) for ids in batch], device=pooled.device)
-            pooled = (pooled + start_sum) / lengths[:, None, None]
+            read = torch.tensor([shared + len(ids) - skip for ids in batch], device=pooled.device)
+            pooled = (pooled + start_sum) / read.clamp(min=0)[:, None, None]
         yield pooled
 
 
@@ -88,6 +89,7 @@ def _run(
     batch: list[Tokens],
     layers: Sequence[int],
     pooling: Pooling,
+    skip: int,
     row: _Row,
 ) -> Tensor:
     """Each text's last state, or the sum of its states."""
@@ -97,9 +99,8 @@ def _run(
     def pool(states: Tensor) -> Tensor:
         if pooling == "last":
             return states[0, last].float()
-        return torch.stack(
-            [text.sum(dim=0) for text in torch.split(states[0].float(), row.lengths)]
-        )
+        texts = torch.split(states[0].float(), row.lengths)
+        return torch.stack([text[max(skip - row.start.length, 0) :].sum(dim=0) for text in texts])
 
     def spread(_: Any, __: Any, output: Tensor) -> Tensor:
         return output.new_zeros(1, len(positions), output.shape[2]).index_copy_(1, last, output)

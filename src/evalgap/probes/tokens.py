@@ -53,6 +53,8 @@ class Encoder:
         fixed = len(self._whole([""])[0])
         self._before = min(shared_start(samples), fixed)
         self._after = min(shared_start([ids[::-1] for ids in samples]), fixed - self._before)
+        # A mean that took in a long system prompt would say little but the message's length.
+        self.left_out_of_mean = self._before if reading.chat else 0
         if reading.max_tokens <= fixed:
             raise InputError(
                 f"The template and system prompt take {fixed:,} of the {reading.max_tokens:,} "

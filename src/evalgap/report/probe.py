@@ -28,7 +28,7 @@ def show_fit(result: ProbeFit) -> None:
         f"{len(fit.split.choosing):,} chose its layer and threshold. Its accuracy comes from "
         f"other, independent rows: {counts.positives:,} with the state and {counts.negatives:,} "
         "without.",
-        "The text alone ranks these rows as well as the activations do."
+        "The text alone ranks these rows at least as well as the activations do."
         if fit.text_only and fit.text_only.auc >= fit.accuracy.auc
         else None,
         *result.notes,
