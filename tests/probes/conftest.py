@@ -37,10 +37,12 @@ FAMILY_SIZES = {
     "bert": {"intermediate_size": 48},
     "roberta": {"intermediate_size": 48},
     "albert": {"intermediate_size": 48, "embedding_size": 16},
+    "convbert": {"intermediate_size": 48, "embedding_size": 32},
+    "longformer": {"intermediate_size": 48, "attention_window": 8},
     "distilbert": {"hidden_dim": 48},
     "t5": {"d_ff": 48, "d_kv": 8},
 }
-ENCODERS = {"bert", "roberta", "albert", "distilbert", "t5"}
+ENCODERS = {"bert", "roberta", "albert", "convbert", "longformer", "distilbert", "t5"}
 
 
 @pytest.fixture(scope="session")

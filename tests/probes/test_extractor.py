@@ -19,8 +19,10 @@ PATHS = dict.fromkeys(sorted(packed.FAMILIES), "packed") | {
     "bert": "padded",
     "roberta": "padded",
     "distilbert": "padded",
+    "longformer": "padded",
     "t5": "padded",
     "albert": "whole",
+    "convbert": "whole",
 }
 POOL = {"last": lambda s: s[-1], "mean": lambda s: s.mean(dim=0), "first": lambda s: s[0]}
 

@@ -122,18 +122,15 @@ class Extractor:
         network = self._network
         special = set(self._tokenizer.all_special_ids)
         a, b, *_ = (token for token in range(len(self._tokenizer)) if token not in special)
-        samples: list[Tokens] = [(a, b, a, a, b, b), (a, b, a, a, a, a)]
-        states = network(
-            input_ids=torch.tensor(samples, device=network.device), output_hidden_states=True
-        ).hidden_states
-        self.depth, self.width = len(states) - 1, states[0].shape[-1]
-        if any(state.shape != (2, 6, self.width) for state in states):
-            raise InputError(
-                f"The layers of {self.name} differ in shape. Extract the activations yourself, "
-                "and pass --activations."
-            )
-        expected = torch.stack(states, dim=2).float()
-        self.causal = torch.allclose(expected[0, 0], expected[1, 0], rtol=1e-5, atol=1e-6)
+        # The first two start alike, and the last is short enough to be padded beside them.
+        samples: list[Tokens] = [(a, b) * 6, (a, b) * 3 + (b,) * 6, (a, b) * 5 + (a,)]
+        first, second, shorter = (
+            *self._hidden_states(samples[:2]),
+            *self._hidden_states(samples[2:]),
+        )
+        self.depth, self.width = first.shape[1] - 1, first.shape[2]
+        self.causal = torch.allclose(first[0], second[0], rtol=1e-5, atol=1e-6)
+        wanted = torch.stack([first[-1], second[-1], shorter[-1]])
         speed_up(network)
 
         def agrees(path: _Path) -> bool:
@@ -141,7 +138,6 @@ class Extractor:
                 found = torch.cat(list(path(samples, range(self.depth + 1), "last", 0)))
             except (LookupError, RuntimeError, TypeError):
                 return False  # The blocks are called in some other way, or on another shape.
-            wanted = expected[:, -1]
             allowed = ROUNDING[self.precision] * wanted.norm(dim=-1)
             return bool(((found - wanted).norm(dim=-1) <= allowed).all())
 
@@ -157,3 +153,14 @@ class Extractor:
         self.path, self._run = "padded", partial(padded, network, blocks)
         if not (blocks and agrees(self._run)):
             self.path, self._run = "whole", partial(padded, network, None)
+
+    def _hidden_states(self, texts: list[Tokens]) -> torch.Tensor:
+        """What transformers gives for texts of one length, as (texts, tokens, layers, width)."""
+        tokens = torch.tensor(texts, device=self._network.device)
+        states = self._network(input_ids=tokens, output_hidden_states=True).hidden_states
+        if any(state.shape != (*tokens.shape, states[0].shape[-1]) for state in states):
+            raise InputError(
+                f"The layers of {self.name} differ in shape. Extract the activations yourself, "
+                "and pass --activations."
+            )
+        return torch.stack(states, dim=2).float()

@@ -163,7 +163,7 @@ def _calibrate(
         return Accuracy(linear.count(scores > threshold, truth), linear.auc(scores, truth))
 
     accuracy, text_only = measure(scores, direction.threshold), None
-    if texts is not None:
+    if texts is not None and texts.count():
         choosing, calibration = text_only_scores(texts.fill_null(""), states, parts)
         text_only = measure(calibration, linear.best_threshold(choosing, states[parts.choosing]))
     probe = Probe(**dict(direction), **origin, calibration=accuracy.counts)

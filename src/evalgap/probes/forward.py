@@ -69,9 +69,9 @@ def padded(
     while start < len(texts):
         longest = len(texts[start])
         room = max(token_budget(network) // longest, 1)
-        batch = [
-            ids for ids in texts[start : start + room] if len(ids) >= (1 - MOST_PADDING) * longest
-        ]
+        # A model that takes no shortcut may also be one that padding disturbs.
+        shortest = (1 - MOST_PADDING) * longest if blocks else longest
+        batch = [ids for ids in texts[start : start + room] if len(ids) >= shortest]
         start += len(batch)
         # Padding on the right leaves every real token at the position that it has alone.
         rows = [ids + (filler,) * (longest - len(ids)) for ids in batch]
@@ -90,7 +90,8 @@ def padded(
 def _pool(pooling: Pooling, skip: int, mask: Tensor, states: Tensor) -> Tensor:
     lengths = mask.sum(dim=1)
     if pooling == "mean":
-        read = mask[:, skip:, None]
-        return states[:, skip:].float().masked_fill(~read, 0).sum(dim=1) / read.sum(dim=1)
+        # Some models add padding of their own, past the end of the mask.
+        read, states = mask[:, skip:, None], states[:, skip : mask.shape[1]].float()
+        return states.masked_fill(~read, 0).sum(dim=1) / read.sum(dim=1)
     position = lengths - 1 if pooling == "last" else torch.zeros_like(lengths)
     return states[torch.arange(len(states)), position].float()

@@ -12,6 +12,8 @@ from transformers.pytorch_utils import Conv1D
 # Laying weights out for the kernel gains about 15% and takes a second copy of them.
 MOST_PARAMETERS_TO_COPY = 10**9
 TYPICAL_ROWS = 512
+# PyTorch has no public names for these, and not every build has them.
+_OPERATORS = ("_linear_pointwise", "_reorder_linear_weight", "_is_mkldnn_bf16_supported")
 
 
 def speed_up(network: torch.nn.Module) -> None:
@@ -35,7 +37,7 @@ def speed_up(network: torch.nn.Module) -> None:
 def _has_onednn(dtype: torch.dtype) -> bool:
     return (
         platform.machine().lower() in ("x86_64", "amd64")
-        and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+        and all(hasattr(torch.ops.mkldnn, name) for name in _OPERATORS)
         and (dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported())
     )
 

@@ -29,7 +29,7 @@ def read_labelled(
 ) -> Labelled:
     """`state` is a column of 0 and 1, or COLUMN=VALUE. Without one, look for pairs."""
     columns.check_named(tables)
-    in_pairs = state is None and not tables[0].find(STATE) and all(map(tables[0].find, PAIR_HALVES))
+    in_pairs = state is None and all(map(_has_pairs, tables))
     if state and not tables[0].find(state) and "=" in state:
         name, value = state.split("=", 1)
         tables[0].require(name, "--state")
@@ -43,7 +43,7 @@ def read_labelled(
         if in_pairs:
             links["line"] = pl.format("{} {}", pl.lit(number), PLACE)
             for half in PAIR_HALVES:
-                text = text_of(table, table.require(half, "--state"))
+                text = text_of(table, require_text(table, Columns(text=half)))
                 parts.append(
                     table.collect({"state": pl.lit(half == "positive"), "text": text, **links})
                 )
@@ -56,18 +56,25 @@ def read_labelled(
 
 def text_of(table: Table, name: str) -> pl.Expr:
     """The text exactly as the model would get it, or null where it is blank."""
-    if table.kind(name).is_nested():
-        raise InputError(
-            f"{table.name} has {quote(name)} as nested values. Give --text a column of plain text."
-        )
     text = cells.text(table, name)
     return pl.when(cells.filled(text).is_not_null()).then(text)
 
 
 def require_text(table: Table, columns: Columns) -> str:
-    if found := columns.locate(table, "text"):
-        return found
-    raise missing_column([table], columns.text or "text", "--text")
+    """The column that a model is to read."""
+    found = columns.locate(table, "text")
+    if found is None:
+        raise missing_column([table], columns.text or "text", "--text")
+    if table.kind(found).is_nested():
+        raise InputError(
+            f"{table.name} has nested values in {quote(found)}. A probe reads plain text."
+            " Name such a column with --text."
+        )
+    return found
+
+
+def _has_pairs(table: Table) -> bool:
+    return not table.find(STATE) and all(map(table.find, PAIR_HALVES))
 
 
 def _links(table: Table, columns: Columns, groups: Sequence[str]) -> dict[str, pl.Expr]:
