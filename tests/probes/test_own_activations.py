@@ -30,6 +30,12 @@ def test_the_sweep_finds_the_layer_that_holds_the_state(method):
     assert (probe.calibration.positives, probe.calibration.negatives) == (15, 45)
 
 
+@pytest.mark.parametrize("method", ["logistic", "mean-difference"])
+def test_a_huge_coordinate_does_not_drown_the_state(method):
+    values = VALUES[:, 1] * [1, 1, 1, 1, 1, 1e4]
+    assert fit_probe(ROWS, activations=values, method=method).probe.calibration.gamma == 1
+
+
 def test_calibration_rows_have_no_say_in_the_probe():
     first = fit_probe(ROWS, activations=VALUES)
     altered = VALUES.copy()

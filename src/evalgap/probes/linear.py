@@ -41,7 +41,7 @@ def sweep(
             seen = layer_values(layer, fitting).astype(np.float64)
             unseen = layer_values(layer, choosing).astype(np.float64)
             for method in methods:
-                weights, bias = _FITTERS[method](seen, states[fitting])
+                weights, bias = _fit(method, seen, states[fitting])
                 scores = unseen @ weights + bias
                 direction = Direction(
                     layer=layer,
@@ -91,17 +91,22 @@ def _separation(scores: Floats, states: States) -> float:
     return float((scores[states].mean() - scores[~states].mean()) / max(spread, 1e-12))
 
 
-def _logistic(values: Floats, states: States) -> tuple[Floats, float]:
-    from sklearn.linear_model import LogisticRegression
-
+def _fit(method: Method, values: Floats, states: States) -> tuple[Floats, float]:
+    """Fit on standardised coordinates: a few huge ones would otherwise drown out the rest."""
     centre, spread = values.mean(axis=0), values.std(axis=0)
     # A coordinate that varies only by rounding must not be scaled up into a feature.
     spread = np.maximum(spread, 1e-4 * np.abs(centre))
     spread[spread == 0] = 1
-    fitted = LogisticRegression(C=0.1, class_weight="balanced", max_iter=1000)
-    fitted.fit((values - centre) / spread, states)
-    weights = fitted.coef_[0] / spread
-    return weights, float(fitted.intercept_[0] - weights @ centre)
+    fitter = _logistic if method == "logistic" else _mean_difference
+    weights, bias = fitter((values - centre) / spread, states)
+    return weights / spread, float(bias - weights / spread @ centre)
+
+
+def _logistic(values: Floats, states: States) -> tuple[Floats, float]:
+    from sklearn.linear_model import LogisticRegression
+
+    fitted = LogisticRegression(C=0.1, class_weight="balanced", max_iter=1000).fit(values, states)
+    return fitted.coef_[0], fitted.intercept_[0]
 
 
 def _mean_difference(values: Floats, states: States) -> tuple[Floats, float]:
@@ -110,6 +115,3 @@ def _mean_difference(values: Floats, states: States) -> tuple[Floats, float]:
     gap = with_state - without
     weights = 2 * gap / (gap @ gap or 1)
     return weights, float(-weights @ (with_state + without) / 2)
-
-
-_FITTERS = {"logistic": _logistic, "mean-difference": _mean_difference}
