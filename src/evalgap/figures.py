@@ -6,7 +6,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decima
 def percent(rate: float, rounding: str = ROUND_HALF_EVEN, digits: int = 3) -> str:
     # The first rounding removes floating-point dust, which would otherwise round up.
     value = Context(digits, rounding).plus(Decimal(f"{100 * rate:.12g}")).normalize()
-    return f"{value:f}%" if rate >= 1e-7 or rate == 0 else f"{value:e}%"
+    return f"{value:f}%" if abs(rate) >= 1e-7 or rate == 0 else f"{value:e}%"
 
 
 def exact_percent(rate: float) -> str:

@@ -13,9 +13,8 @@ import polars as pl
 from evalgap.workflows.monitor import monitor
 
 LAUNCH = """
-from evalgap.cli import app, main, monitor
+from evalgap.cli import main
 from evalgap.readers import stream_bytes
-app.app.command()(monitor.monitor)
 stream_bytes.BLOCK_BYTES = 4096
 main.main()
 """

@@ -4,8 +4,10 @@ from typing import Annotated
 
 import typer
 
+from evalgap.cli import probe
 from evalgap.cli.audit import audit
 from evalgap.cli.demo import demo
+from evalgap.cli.monitor import monitor
 from evalgap.cli.plan import plan
 from evalgap.cli.replies import replies
 from evalgap.cli.sample import sample
@@ -13,8 +15,9 @@ from evalgap.version import __version__
 
 # Typer's own tracebacks can show variables, and so users' traffic.
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (audit, sample, replies, plan, demo):
+for command in (audit, sample, replies, plan, monitor, demo):
     app.command()(command)
+app.add_typer(probe.app, name="probe")
 
 
 def _print_version(wanted: bool) -> None:

@@ -24,6 +24,16 @@ def audit(
     same_model: Annotated[
         bool, Option("--same-model", help="The eval and the labels name one model differently.")
     ] = False,
+    calibration: Annotated[
+        list[str] | None, file_option("Labelled rows that measure the errors of --score.")
+    ] = None,
+    flag_threshold: Annotated[
+        float | None, Option(metavar="NUMBER", help="--score flags a row from here up.")
+    ] = None,
+    probe: Annotated[Path | None, file_option("A probe that `probe fit` wrote.")] = None,
+    proxy_distance: Annotated[
+        str | None, options.rate_option("How far the traffic may be from deployment, τ.")
+    ] = None,
     max_risk: options.MaxRisk = None,
     confidence: options.Confidence = "95%",
     accept_conditional: Annotated[
@@ -34,6 +44,7 @@ def audit(
     no_examples: Annotated[
         bool, Option("--no-examples", help="Keep all traffic text out of every output.")
     ] = False,
+    scheduler: options.Scheduler = None,
     json: options.Json = False,
     by: options.By = None,
     score: options.Score = None,
@@ -44,6 +55,8 @@ def audit(
     text: options.Text = None,
     cluster: options.Cluster = None,
     conversation: options.Conversation = None,
+    embedder: options.Embedder = None,
+    embedding: options.Embedding = None,
     unit: options.Unit = None,
     where: options.Where = None,
     traffic_where: options.TrafficWhere = None,
@@ -66,11 +79,16 @@ def audit(
         design=design,
         random_sample=random_sample,
         same_model=same_model,
+        calibration=calibration,
+        flag_threshold=flag_threshold,
+        probe=probe,
+        proxy_distance=proxy_distance,
         confidence=confidence,
         examples=not no_examples,
         **options.column_options(context),
     )
     inputs = [table.name for tables in report.evidence.tables.values() for table in tables]
+    inputs += [str(path) for path in (design, probe) if path]
     with ExitStack() as outputs:
         if regions_out:
             check_is_no_input(regions_out, inputs)

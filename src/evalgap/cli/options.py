@@ -26,6 +26,9 @@ MaxRisk = Annotated[str | None, rate_option("The highest acceptable failure rate
 Confidence = Annotated[str, rate_option("How sure the interval is.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 Seed = Annotated[int, Option(help="The same inputs and seed give the same result.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run the passes over traffic on this Dask cluster.")
+]
 By = Annotated[list[str] | None, _column("--by", "Tells regions apart. May be repeated.")]
 Score = Annotated[str | None, _column("--score", "A judge's score; higher is likelier to fail.")]
 Failed = Annotated[
@@ -41,6 +44,10 @@ Cluster = Annotated[str | None, _column("--cluster", "Eval rows equal in this ar
 Conversation = Annotated[
     str | None, _column("--conversation", "Ties turns together. Default: conversation_id.")
 ]
+Embedder = Annotated[
+    str | None, _column("--embedder", "Compares texts: a model's name or folder, or none.", "MODEL")
+]
+Embedding = Annotated[str | None, _column("--embedding", "Your own vector for each text.")]
 Unit = Annotated[str | None, _column("--unit", "Count by turn (default) or conversation.", "UNIT")]
 Where = Annotated[list[str] | None, _column("--where", "Use only these eval rows.", "COLUMN=VALUE")]
 TrafficWhere = Annotated[

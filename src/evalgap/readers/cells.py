@@ -36,7 +36,13 @@ def key(value: pl.Expr) -> pl.Expr:
 
 
 def words(values: pl.Series) -> pl.Series:
-    return values.cast(pl.String).str.strip_chars().str.strip_prefix("'").str.to_lowercase()
+    return (
+        values.cast(pl.String)
+        .str.normalize("NFKC")
+        .str.strip_chars()
+        .str.strip_prefix("'")
+        .str.to_lowercase()
+    )
 
 
 def numbers(values: pl.Series) -> pl.Series:
@@ -53,6 +59,14 @@ def numbers(values: pl.Series) -> pl.Series:
         word = typed.replace_strict(_WORDS, default=None, return_dtype=pl.Float64)
         parsed = words(values).to_frame("typed").select(pl.coalesce(number, word)).to_series()
     return parsed.fill_nan(None)
+
+
+def vector(table: Table, name: str) -> pl.Expr:
+    """An embedding, which a delimited file holds as text such as [0.1, 0.2]."""
+    column, kind = table.columns[name]
+    if kind.is_nested():
+        return column
+    return text(table, name).str.extract_all(r"[^\s,\[\]]+").cast(pl.List(pl.Float32), strict=False)
 
 
 def number(table: Table, name: str) -> pl.Expr:

@@ -29,7 +29,7 @@ USUAL_OUTCOMES = ("failed", "loss", "passed")
 
 @dataclass(frozen=True)
 class Columns:
-    """The user's choices. None means the usual names."""
+    """The user's choices of what to read, and how. None means the usual."""
 
     id: str | None = None
     text: str | None = None
@@ -37,9 +37,12 @@ class Columns:
     cluster: str | None = None
     by: tuple[str, ...] = ()
     score: str | None = None
+    embedding: str | None = None
+    embedder: str | None = None
     failed: tuple[str, ...] = ()
     passed: tuple[str, ...] = ()
     threshold: float | None = None
+    scheduler: str | None = None
     unit: Unit = "turn"
     where: Where = field(default_factory=dict)
     traffic_where: Where = field(default_factory=dict)
@@ -62,7 +65,7 @@ class Columns:
 
     def check_named(self, tables: list[Table]) -> None:
         """A named column may be missing from some inputs, but not from all."""
-        for role in ("id", "text", "conversation"):
+        for role in ("id", "text", "conversation", "embedding"):
             name = getattr(self, role)
             if name and not any(table.find(name) for table in tables):
                 raise missing_column(tables, name, f"--{role}")

@@ -22,7 +22,7 @@ class Evaluation:
     name: str
     # Columns: item (numbered from 0), loss, and where known text, conversation, region and score.
     records: pl.DataFrame
-    outcomes: tuple[str, ...]
+    score_is_outcome: bool
     models: tuple[str, ...]
     notes: tuple[str, ...]
 
@@ -61,7 +61,9 @@ def read_evaluation(tables: list[Table], columns: Columns, *, pool: bool = False
     return Evaluation(
         name=names_of(tables),
         records=records.drop(PLACE, "id", "same_input", "cluster", strict=False),
-        outcomes=tuple(dict.fromkeys(outcome.column for outcome in outcomes)),
+        score_is_outcome=any(
+            t.find(columns.score) == o.column for t, o in zip(tables, outcomes, strict=True)
+        ),
         models=tuple(distinct(tables, "model")),
         notes=tuple(dict.fromkeys(notes)),
     )
@@ -103,6 +105,8 @@ def _records(table: Table, outcome: Outcome, columns: Columns, number: int) -> p
         wanted["region"] = columns.region(table)
     if score := table.find(columns.score):
         wanted["score"] = cells.number(table, score)
+    if embedding := table.find(columns.embedding):
+        wanted["embedding"] = cells.vector(table, embedding)
     return table.collect(wanted).with_columns(losses)
 
 

@@ -140,15 +140,15 @@ def _notes(tables: list[Table]) -> tuple[str, ...]:
 
 
 def _outcomes(tables: list[Table], columns: Columns) -> list[Outcome]:
-    """A sheet's `failed` is its label, whatever the eval's score is called."""
-    outcomes = []
-    for table in tables:
-        if table.scores is None and (failed := table.find("failed")):
-            outcomes.append(Outcome(failed, one_is_failure=True))
-            continue
-        failed_names, passed_names = (
-            tuple(filter(table.find, names)) for names in (columns.failed, columns.passed)
-        )
-        own = replace(columns, failed=failed_names, passed=passed_names)
-        outcomes += choose_outcomes([table], own if failed_names or passed_names else Columns())
-    return outcomes
+    return [choose_outcomes([table], label_columns(table, columns))[0] for table in tables]
+
+
+def label_columns(table: Table, columns: Columns) -> Columns:
+    """A table's `failed` is its label, whatever the eval's score is called."""
+    if table.scores is None and table.find("failed"):
+        return replace(columns, failed=("failed",), passed=(), threshold=None)
+    failed, passed = (
+        tuple(filter(table.find, names)) for names in (columns.failed, columns.passed)
+    )
+    threshold = columns.threshold if failed or passed else None
+    return replace(columns, failed=failed, passed=passed, threshold=threshold)

@@ -23,7 +23,7 @@ def read_delimited(file: File, header_names: Sequence[str]) -> Table:
     rough_cells = [re.split(f"[{DELIMITERS}]", line.replace('"', "")) for line in top]
     start = _header_position(rough_cells, header_names) or 0
     lines = islice(io.StringIO(file.text, newline=None), start, None)
-    header, *body = _rows(file.name, lines, _delimiter(top[start]), start)
+    header, *body = _rows(file.name, lines, delimiter_of(top[start]), start)
     return _table(file.name, header, body, start + 2)
 
 
@@ -64,7 +64,7 @@ def _header_position(rows: Sequence[Sequence[str]], header_names: Sequence[str])
     return None
 
 
-def _delimiter(header_line: str) -> str:
+def delimiter_of(header_line: str) -> str:
     try:
         return csv.Sniffer().sniff(header_line[:4096].rstrip("\n"), DELIMITERS).delimiter
     except csv.Error:
@@ -115,7 +115,7 @@ def _without_empty_rows(rows: pl.LazyFrame, first: int) -> pl.LazyFrame:
 
 
 def _scan_large(file: File) -> Table:
-    delimiter = _delimiter(file.read(4096).decode(errors="replace").partition("\n")[0])
+    delimiter = delimiter_of(file.read(4096).decode(errors="replace").partition("\n")[0])
 
     def find_fault() -> str | None:
         with io.TextIOWrapper(file.open(), encoding="utf-8") as lines:

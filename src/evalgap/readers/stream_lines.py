@@ -12,7 +12,7 @@ from evalgap.readers.columns import Columns
 from evalgap.readers.json_table import read_json_table
 from evalgap.readers.losses import Outcome, choose_outcomes, read_losses
 from evalgap.readers.sources import File
-from evalgap.readers.spreadsheet import _delimiter, read_delimited
+from evalgap.readers.spreadsheet import delimiter_of, read_delimited
 from evalgap.readers.table import PLACE, Table
 from evalgap.stats.interval import Floats
 
@@ -66,7 +66,7 @@ class Lines:
             return
         titles = _Piece(name, self.header)
         [self.outcome] = choose_outcomes([read_delimited(titles, columns.header_names)], columns)
-        comma = re.escape(_delimiter(titles.text)).encode()
+        comma = re.escape(delimiter_of(titles.text)).encode()
         cell = rb'(?: *+"(?:[^"]++|"")*+"|(?! *"))[^%b\n]*+' % comma
         self._records = re.compile(rb"(?:%b(?:%b%b)*+\n)*+" % (cell, comma, cell))
         quoted = rb'(?<![^%b\n])"(?:[^"]++|"")*+"(?![^%b\r\n])' % (comma, comma)

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from typing import Literal, TypeVar
 
 import numpy as np
 import polars as pl
 
+from evalgap.cluster import map_on_cluster
 from evalgap.errors import InputError, quote
 from evalgap.progress import progress
 from evalgap.readers import cells
@@ -17,6 +19,8 @@ from evalgap.readers.turns import whole_conversations, with_history
 from evalgap.stats.interval import Integers
 
 BATCH_ROWS = 2**19
+# What a cluster's worker takes on at once, and has to repeat if it is lost.
+PART_ROWS = 2**22
 Result = TypeVar("Result")
 
 
@@ -87,31 +91,76 @@ class Traffic:
             return query.collect(engine=engine)
 
     def map_batches(
-        self, task: str, work: Callable[[pl.DataFrame], Result], columns: Mapping[str, pl.Expr]
+        self,
+        task: str,
+        work: Callable[[pl.DataFrame], Result],
+        columns: Mapping[str, pl.Expr],
+        where: pl.Expr | None = None,
     ) -> Iterator[Result]:
-        """One pass, in order. Each batch is a run of rows, with the column `row` and `columns`."""
-        query = self.rows.select("row", **columns)
-        if self.size <= BATCH_ROWS:
-            yield work(self.collect(query))
+        """One pass, in order, here or on a cluster. A batch has the column `row` and `columns`.
+
+        Without `where`, each batch is an unbroken run of rows.
+        """
+
+        def query(rows: pl.LazyFrame) -> pl.LazyFrame:
+            return (rows if where is None else rows.filter(where)).select("row", **columns)
+
+        if self.size <= BATCH_ROWS and not self.columns.scheduler:
+            yield work(self.collect(query(self.rows)))
             return
         with reading(self.tables), progress(task, self.size) as advance:
-            for batch in query.collect_batches(chunk_size=BATCH_ROWS):
-                yield work(batch)
-                advance(batch.height)
+            done = 0
+            if self.columns.scheduler:
+                starts = range(0, self.size, PART_ROWS)
+                parts = [query(self.rows.slice(start, PART_ROWS)) for start in starts]
+                results = chain.from_iterable(
+                    map_on_cluster(self.columns.scheduler, partial(_whole_part, work), parts)
+                )
+            else:
+                results = _over_batches(work, query(self.rows))
+            for reached, result in results:
+                yield result
+                advance(reached - done)
+                done = reached
 
-    def with_ids(self, ids: list[str], *more: pl.Expr) -> pl.DataFrame:
-        wanted = pl.Series(ids, dtype=pl.String).cast(self._schema["id"], strict=False)
-        return self.collect(
-            self.rows.filter(pl.col("id").is_in(wanted.implode())).with_columns(more)
+    def matching(
+        self, where: pl.Expr, columns: Mapping[str, pl.Expr] | None = None
+    ) -> pl.DataFrame:
+        """The few rows that meet a condition; by default with all their columns."""
+        columns = columns or {name: pl.col(name) for name in self._schema if name != "row"}
+        found = list(self.map_batches("Reading rows", pl.DataFrame.rechunk, columns, where))
+        return (
+            pl.concat(found) if found else self.collect(self.rows.clear().select("row", **columns))
         )
+
+    def with_ids(
+        self, ids: list[str], columns: Mapping[str, pl.Expr] | None = None
+    ) -> pl.DataFrame:
+        wanted = pl.Series(ids, dtype=pl.String).cast(self._schema["id"], strict=False)
+        return self.matching(pl.col("id").is_in(wanted.implode()), columns)
 
     def fetch(self, rows: Integers) -> pl.DataFrame:
         """Whole rows, in file order, each with the turns that came before it."""
-        found = self.collect(self.rows.filter(pl.col("row").is_in(pl.Series(rows).implode())))
+        found = self.matching(pl.col("row").is_in(pl.Series(rows).implode()))
         if self.has("history") or not self.has("text") or self.conversations is None:
             return found
         related = pl.col("conversation").is_in(found["conversation"].implode())
-        return with_history(found, self.collect(self.rows.filter(related)))
+        return with_history(found, self.matching(related))
+
+
+def _over_batches(
+    work: Callable[[pl.DataFrame], Result], query: pl.LazyFrame
+) -> Iterator[tuple[int, Result]]:
+    """For each batch: how far into the traffic it reaches, and its result."""
+    for batch in query.collect_batches(chunk_size=BATCH_ROWS):
+        if batch.height:
+            yield batch["row"][-1] + 1, work(batch)
+
+
+def _whole_part(
+    work: Callable[[pl.DataFrame], Result], query: pl.LazyFrame
+) -> list[tuple[int, Result]]:
+    return list(_over_batches(work, query))
 
 
 def read_traffic(tables: list[Table], columns: Columns) -> Traffic:
@@ -123,7 +172,8 @@ def read_traffic(tables: list[Table], columns: Columns) -> Traffic:
         if "conversation" not in rows.collect_schema():
             raise missing_column(tables, USUAL_NAMES["conversation"][0], "--conversation")
         rows = _numbered(whole_conversations(rows))
-    if columns.unit == "conversation" or (len(tables) == 1 and tables[0].worth_keeping):
+    keep = len(tables) == 1 and tables[0].worth_keeping and not columns.scheduler
+    if keep or columns.unit == "conversation":
         with reading(tables):
             rows = rows.collect().lazy()
     traffic = Traffic(tables, rows, columns)
@@ -164,6 +214,8 @@ def _standard_columns(table: Table, columns: Columns) -> pl.LazyFrame:
         wanted["region"] = columns.region(table)
     if columns.score:
         wanted["score"] = cells.number(table, table.require(columns.score, "--score"))
+    if embedding := table.find(columns.embedding):
+        wanted["embedding"] = cells.vector(table, embedding)
     # A table with none of these columns still has its number of rows.
     return table.rows.select(**wanted or {"blank": pl.first().is_null()})
 

@@ -49,6 +49,7 @@ def whole_conversations(rows: pl.LazyFrame) -> pl.LazyFrame:
     lines = [f"{role.title()}: " + pl.col(c) for c, role in _SPEAKERS.items() if c in known]
     summaries = {
         "history": pl.col("history").first(),
+        "embedding": pl.col("embedding").first(),
         "score": pl.col("score").max(),
         "region": pl.col("region").first(),
         "model": pl.col("model").drop_nulls().last(),

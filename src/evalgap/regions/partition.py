@@ -1,6 +1,7 @@
 """A division of the eval and the traffic into the same regions."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
 
@@ -10,11 +11,22 @@ from numpy.typing import NDArray
 
 from evalgap.readers.evaluation import Evaluation, loss_range
 from evalgap.readers.traffic import Traffic
-from evalgap.stats.interval import Integers
+from evalgap.stats.interval import Integers, Interval
 from evalgap.stats.stratified import TrafficSample
 
 EXAMPLES = 3
 EXAMPLE_LENGTH = 300
+
+
+@dataclass(frozen=True)
+class Search:
+    """What a search of the text can say besides its spots."""
+
+    # The least share of traffic at which a spot could have been confirmed.
+    smallest_share: float
+    eval_resembles_nothing: bool
+    # Passages that most of the traffic has and the eval lacks, such as a system prompt.
+    untested_boilerplate: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -26,10 +38,21 @@ class Partition:
     of_traffic: pl.Expr
     sample: TrafficSample
     blind: NDArray[np.bool_]
+    # The regions that some labelled records are known to lie in.
+    reached_by: Callable[[pl.DataFrame], set[int]]
+    # These come only with regions that were found in the text. `measured` holds ε and δ, from
+    # rows that did not propose the region.
+    search: Search | None = None
+    examples: dict[int, list[str]] | None = None
+    measured: dict[int, tuple[Interval, Interval]] = field(default_factory=dict)
 
     def without_text(self) -> Self:
         """Names come from traffic too, so they give way to numbers."""
-        return replace(self, names=[f"region {number}" for number in range(len(self.names))])
+        search = self.search
+        if search:
+            search = replace(search, untested_boilerplate=("…",) * len(search.untested_boilerplate))
+        names = [f"region {number}" for number in range(len(self.names))]
+        return replace(self, names=names, search=search, examples={})
 
     @property
     def eval_counts(self) -> Integers:
@@ -49,6 +72,8 @@ def first_examples(
     traffic: Traffic, partition: Partition, wanted: list[int]
 ) -> dict[int, list[str]]:
     """A few different texts from each wanted region."""
+    if partition.examples is not None:
+        return partition.examples
     examples: dict[int, list[str]] = {region: [] for region in wanted}
     if not (wanted and traffic.has("text")):
         return examples

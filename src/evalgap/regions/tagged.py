@@ -1,5 +1,7 @@
 """Regions that the user's own columns define."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 
@@ -14,16 +16,17 @@ from evalgap.stats.stratified import TrafficSample
 
 MOST_REGIONS = 10_000
 BLANK = "(blank)"
+_PARTS = pl.col("region").str.split(SEPARATOR)
+_KEY = _PARTS.list.eval(cells.key(pl.element())).list.join(SEPARATOR)
 
 
 def tagged_partition(evaluation: Evaluation, traffic: Traffic, level: float) -> Partition:
     by = traffic.columns.by
     counted = _count_tags(traffic)
     tags = pl.concat([counted["region"], evaluation.records["region"]]).unique(maintain_order=True)
-    parts = pl.col("region").str.split(SEPARATOR)
     regions = tags.to_frame().with_columns(
-        number=parts.list.eval(cells.key(pl.element())).list.join(SEPARATOR).rank("dense") - 1,
-        name=parts.list.eval(cells.filled(pl.element()).fill_null(BLANK)).list.join(" / "),
+        number=_KEY.rank("dense") - 1,
+        name=_PARTS.list.eval(cells.filled(pl.element()).fill_null(BLANK)).list.join(" / "),
     )
     if regions.height > MOST_REGIONS:
         raise _too_many(evaluation.name, by)
@@ -40,7 +43,14 @@ def tagged_partition(evaluation: Evaluation, traffic: Traffic, level: float) -> 
     sample = TrafficSample(counts.astype(np.int64), conversations, traffic.longest_conversation)
     eval_counts = np.bincount(in_eval["region"], minlength=len(names))
     blind = clearly_more_common(eval_counts, evidence, conversations, level)
-    return Partition(names, in_eval, number, sample, blind)
+    return Partition(names, in_eval, number, sample, blind, partial(_reached_by, regions))
+
+
+def _reached_by(regions: pl.DataFrame, records: pl.DataFrame) -> set[int]:
+    if "region" not in records:
+        return set()
+    keys = records.unique("region").select(_KEY).to_series()
+    return set(regions.filter(_KEY.is_in(keys.implode()))["number"])
 
 
 def _count_tags(traffic: Traffic) -> pl.DataFrame:

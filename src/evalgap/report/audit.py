@@ -16,7 +16,7 @@ _STYLES = {"certified": "bold green", "exceeded": "bold red"}
 def show_audit(report: AuditReport) -> None:
     headline, advice = report.deployment, report.advice
     style = _STYLES.get(report.verdict or "", "bold yellow")
-    spots = _blind_spots(report)
+    spots, scorer = _blind_spots(report), wording.scorer_sentences(report)
     show(
         headed(wording.verdict_word(report), wording.verdict_sentence(report), style),
         "",
@@ -25,6 +25,7 @@ def show_audit(report: AuditReport) -> None:
         *(wording.eval_alone(report) if headline.basis == "none" else ()),
         wording.parts_sentence(headline),
         headed("Assumes:", " ".join(headline.assumptions)) if headline.assumptions else None,
+        headed("Scorer:", " ".join(scorer)) if scorer else None,
         *(headed("Broken:", broken, "bold red") for broken in report.broken_assumptions),
         *(headed("Note:", remark) for remark in wording.remarks(report)),
         "" if spots else None,

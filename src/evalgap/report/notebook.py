@@ -8,11 +8,13 @@ from typing import Any
 
 from evalgap.figures import counted, percent, percent_range
 from evalgap.report.audit import show_audit
+from evalgap.report.monitor import show_monitor
 from evalgap.report.plan import show_plan
 from evalgap.report.terminal import headed, show
 from evalgap.workflows.audit_report import AuditReport
 from evalgap.workflows.bound import Bound
 from evalgap.workflows.draw import Draw
+from evalgap.workflows.monitor_result import MonitorResult
 from evalgap.workflows.plan import Plan
 
 
@@ -36,6 +38,7 @@ _SHOW: dict[type, Callable[[Any], None]] = {
     AuditReport: show_audit,
     Bound: _show_bound,
     Draw: _show_draw,
+    MonitorResult: show_monitor,
     Plan: show_plan,
 }
 

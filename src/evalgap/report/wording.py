@@ -1,5 +1,6 @@
 """An audit's findings in sentences, shared by the terminal and the page."""
 
+from evalgap.errors import quote
 from evalgap.figures import (
     counted,
     exact_percent,
@@ -46,7 +47,8 @@ def basis_source(report: AuditReport, bound: Bound) -> str:
         return f"Deployment, from {counted(report.labels.labelled, 'label')}"
     if bound.basis == "regions" and report.traffic:
         return f"Deployment, from {counted(report.traffic.regions or 0, 'region')}"
-    return "Deployment, from the probe" if bound.basis == "probe" else "Deployment, from the eval"
+    scorer = "probe" if report.evidence.probe else "judge"
+    return f"Deployment, from the {scorer if bound.basis == 'probe' else 'eval'}"
 
 
 def named_parts(parts: UpperParts) -> dict[str, float]:
@@ -55,6 +57,7 @@ def named_parts(parts: UpperParts) -> dict[str, float]:
         "unscored": parts.unscored,
         "sampling error": parts.sampling_error,
         "traffic that the eval does not cover": parts.uncovered,
+        "distance from deployment": parts.proxy_distance,
     }
 
 
@@ -85,6 +88,15 @@ def remarks(report: AuditReport) -> list[str]:
     """What the reader should know of the evidence."""
     results, labels = report.eval, report.labels
     said = [bound.set_aside for bound in report.bases if bound.set_aside]
+    if report.search and report.search.eval_resembles_nothing:
+        said.append(
+            "The eval resembles almost none of the traffic, so it says little of deployment."
+        )
+    if report.search and report.search.untested_boilerplate:
+        said.append(
+            "Most traffic shares a passage that the eval lacks, so its effect is untested: "
+            f"{quote(report.search.untested_boilerplate[0])}."
+        )
     if results.records > results.items:
         items = counted(results.items, "item")
         said.append(f"The eval's {results.records:,} records are repeats of {items}.")
@@ -103,7 +115,41 @@ def remarks(report: AuditReport) -> list[str]:
 
 
 def no_blind_spots(report: AuditReport) -> str:
-    return "No region is clearly more common in traffic than in the eval."
+    if not report.search:
+        return "No region is clearly more common in traffic than in the eval."
+    smallest = percent(report.search.smallest_share, digits=2)
+    return (
+        f"No blind spot was found in the text. One of about {smallest} of traffic could have been. "
+        "A trigger that leaves no trace in the text cannot be found."
+    )
+
+
+def scorer_sentences(report: AuditReport) -> list[str]:
+    """The calibration behind the probe basis."""
+    found = report.probe
+    if not found or any(bound.set_aside for bound in report.bases if bound.basis == "probe"):
+        return []
+    figures = {
+        "sensitivity": found.sensitivity,
+        "specificity": found.specificity,
+        "quality γ": found.quality,
+        "traffic flagged": found.flag_rate,
+    }
+    if found.loss_triggered and found.loss_untriggered:
+        figures |= {
+            "in the state": found.prevalence,
+            "loss there ℓ₁": found.loss_triggered,
+            "elsewhere ℓ₀": found.loss_untriggered,
+        }
+    known = [
+        f"{name} {'unknown' if each.estimate is None else percent(each.estimate)}"
+        for name, each in figures.items()
+    ]
+    said = [", ".join(known) + "."]
+    if found.sensitivity_slack is not None:
+        points = lower_percent(found.sensitivity_slack).removesuffix("%")
+        said.append(f"The limit holds if sensitivity falls by up to {points} points in use.")
+    return said
 
 
 def bases_shown(report: AuditReport) -> list[Bound]:

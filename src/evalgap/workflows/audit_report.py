@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, TypeAlias
 
+from evalgap.regions.partition import Search
+from evalgap.stats.interval import Interval
 from evalgap.workflows.bound import Bound
 from evalgap.workflows.display import Displayed, renderers
 from evalgap.workflows.evidence import Evidence
@@ -47,6 +49,22 @@ class LabelsSummary:
 
 
 @dataclass(frozen=True)
+class ProbeSummary:
+    # A row is flagged from this score up.
+    threshold: float | None
+    sensitivity: Interval
+    specificity: Interval
+    quality: Interval
+    flag_rate: Interval
+    prevalence: Interval
+    # ℓ₀ and ℓ₁, for a probe of a latent state.
+    loss_untriggered: Interval | None
+    loss_triggered: Interval | None
+    # How far sensitivity may fall in deployment with the upper limit still within the max risk.
+    sensitivity_slack: float | None
+
+
+@dataclass(frozen=True)
 class Region:
     name: str
     blind_spot: bool
@@ -84,6 +102,8 @@ class AuditReport(Displayed):
     unit: str
     eval: EvalSummary
     traffic: TrafficSummary | None
+    search: Search | None
+    probe: ProbeSummary | None
     labels: LabelsSummary | None
     # The headline, and every basis that the inputs support, weakest first.
     deployment: Bound

@@ -6,7 +6,12 @@ from typing import Literal, Self, TypeAlias
 from evalgap.workflows.display import Displayed
 
 Basis: TypeAlias = Literal["none", "regions", "probe", "labels"]
-RANDOM_TRAFFIC = "The traffic is a random sample of deployment."
+
+
+def traffic_assumption(proxy_distance: float | None = None) -> str:
+    if proxy_distance:
+        return f"The traffic is within {proxy_distance:g} of deployment, in total variation."
+    return "The traffic is a random sample of deployment."
 
 
 @dataclass(frozen=True)
@@ -17,14 +22,17 @@ class UpperParts:
     unscored: float
     uncovered: float
     sampling_error: float
+    proxy_distance: float = 0.0
 
     @classmethod
-    def of(cls, upper: float, seen: float, unscored: float, uncovered: float) -> Self:
+    def of(
+        cls, upper: float, seen: float, unscored: float, uncovered: float, distance: float = 0
+    ) -> Self:
         parts = []
-        for part in (seen, unscored, uncovered):
-            parts.append(min(max(part, 0.0), upper))
+        for part in (seen, unscored, uncovered, distance):
+            parts.append(float(min(max(part, 0), upper)))
             upper -= parts[-1]
-        return cls(parts[0], parts[1], parts[2], upper)
+        return cls(parts[0], parts[1], parts[2], upper, parts[3])
 
 
 @dataclass(frozen=True)

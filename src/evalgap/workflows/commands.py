@@ -28,7 +28,7 @@ def sample_command(
     else:
         # Rows that a fix was tuned on, or that were seen before, cannot serve again.
         options["--seed"] = [design.seed + 1] if design else []
-        options |= {"--score": [columns.score], "--by": columns.by, **_limit(max_risk)}
+        options |= {"--score": [evidence.score_column], "--by": columns.by, **_limit(max_risk)}
         has_spots = evidence.partition and evidence.partition.blind.any()
         needs_eval = bool(has_spots or columns.by) or "score" in evidence.evaluation.records
     if needs_eval:
@@ -40,9 +40,8 @@ def sample_command(
 
 def audit_command(sources: Mapping[str, Source], columns: Columns, max_risk: float | None) -> str:
     options: Options = {"--labels": _paths(sources, "labels"), **_limit(max_risk)}
-    if columns.by:
-        options |= {"--traffic": _paths(sources, "traffic"), "--by": columns.by}
     if sources.get("eval"):
+        options |= {"--traffic": _paths(sources, "traffic"), "--by": columns.by}
         options |= _eval_options(columns) | _shared_options(columns)
     return _line(["audit", *_paths(sources, "eval")], options)
 
@@ -67,6 +66,8 @@ def _eval_options(columns: Columns) -> Options:
         "--passed": columns.passed,
         "--threshold": [columns.threshold],
         "--cluster": [columns.cluster],
+        "--embedding": [columns.embedding],
+        "--embedder": [columns.embedder],
         "--where": _conditions(columns.where),
     }
 
@@ -76,6 +77,7 @@ def _shared_options(columns: Columns) -> Options:
         "--id": [columns.id],
         "--text": [columns.text],
         "--conversation": [columns.conversation],
+        "--scheduler": [columns.scheduler],
         "--unit": [] if columns.unit == "turn" else [columns.unit],
     }
 

@@ -20,8 +20,8 @@ def choose_cuts(traffic: Traffic) -> Floats:
     if not traffic.has("score"):
         return np.empty(0)
     step = math.ceil(traffic.size / SCORES_THAT_SET_THE_CUTS)
-    some = traffic.rows if step == 1 else traffic.rows.filter(pl.col("row") % step == 0)
-    return score_cuts(traffic.collect(some.select("score"))["score"].to_numpy())
+    some = traffic.matching(pl.col("row") % step == 0, {"score": pl.col("score")})
+    return score_cuts(some["score"].to_numpy())
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,12 @@ class ColumnOptions(TypedDict, total=False):
     text: str | None
     conversation: str | None
     cluster: str | None
+    embedding: str | None
+    embedder: str | None
     failed: Names
     passed: Names
     threshold: float | None
+    scheduler: str | None
     unit: Unit | None
     where: Conditions
     traffic_where: Conditions
@@ -33,9 +36,12 @@ def choose_columns(
         cluster=options.get("cluster"),
         by=tuple(name.strip() for each in names(by) for name in each.split(",")),
         score=score,
+        embedding=options.get("embedding"),
+        embedder=options.get("embedder"),
         failed=names(options.get("failed")),
         passed=names(options.get("passed")),
         threshold=options.get("threshold"),
+        scheduler=options.get("scheduler"),
         unit=options.get("unit") or "turn",
         where=conditions(options.get("where"), "--where"),
         traffic_where=conditions(options.get("traffic_where"), "--traffic-where"),

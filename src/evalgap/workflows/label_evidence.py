@@ -15,7 +15,7 @@ from evalgap.stats.interval import Floats, Interval
 from evalgap.stats.picking import heaviest_conversation
 from evalgap.stats.score_model import ScoreModel
 from evalgap.stats.weighted import Strata, grouped_interval, weighted_interval
-from evalgap.workflows.bound import RANDOM_TRAFFIC, Bound, UpperParts
+from evalgap.workflows.bound import Bound, UpperParts, traffic_assumption
 
 
 def stored_strata(design: Design, doublings: int) -> Strata:
@@ -48,7 +48,7 @@ def labels_bound(labels: Labels, level: float) -> Bound:
         upper=interval.upper,
         assumptions=(
             "The labels are right, and are of the model in question.",
-            RANDOM_TRAFFIC if labels.design else own_sample,
+            traffic_assumption() if labels.design else own_sample,
         ),
         upper_parts=UpperParts.of(interval.upper, (interval.estimate or 0) * (1 - blank), blank, 0),
     )

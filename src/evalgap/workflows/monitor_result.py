@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from evalgap.stats.sequential import Tally
+from evalgap.workflows.display import Displayed
 
 Measure = Literal["failure rate", "flag rate"]
 
@@ -18,7 +19,7 @@ class Recent:
 
 
 @dataclass(frozen=True)
-class MonitorResult:
+class MonitorResult(Displayed):
     """`rate`, `lower` and `upper` are for the average over all rows so far."""
 
     measure: Measure

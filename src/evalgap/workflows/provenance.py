@@ -3,6 +3,7 @@
 import hashlib
 from pathlib import Path
 
+from evalgap.readers.formats import is_path
 from evalgap.workflows.commands import column_options
 from evalgap.workflows.evidence import Evidence
 
@@ -17,6 +18,11 @@ def input_hashes(evidence: Evidence) -> list[tuple[str, str, str | None]]:
     if evidence.design:
         stored = evidence.design.model_dump_json().encode()
         inputs.append(("design", "of the labels", hashlib.sha256(stored).hexdigest()))
+    if evidence.probe:
+        path = evidence.settings.probe
+        inputs.append(
+            ("probe", evidence.probe.id, _sha256(Path(str(path))) if is_path(path) else None)
+        )
     return inputs
 
 
@@ -31,7 +37,7 @@ def options_used(evidence: Evidence) -> list[str]:
     settings = {
         f"--{name.replace('_', '-')}": [value] for name, value in vars(evidence.settings).items()
     }
-    del settings["--design"]
+    del settings["--design"], settings["--probe"]
     return [
         name if value is True else f"{name} {value}"
         for name, values in (settings | column_options(evidence.columns)).items()

@@ -6,7 +6,7 @@ import polars as pl
 from evalgap.regions.partition import Partition
 from evalgap.stats.interval import Floats, tail_level
 from evalgap.stats.stratified import stratified_upper
-from evalgap.workflows.bound import RANDOM_TRAFFIC, Bound, UpperParts
+from evalgap.workflows.bound import Bound, UpperParts, traffic_assumption
 from evalgap.workflows.evidence import Evidence
 
 
@@ -18,10 +18,10 @@ def region_means(partition: Partition, column: str) -> Floats:
     return means
 
 
-def regions_bound(evidence: Evidence, partition: Partition, confidence: float) -> Bound:
+def regions_bound(evidence: Evidence, partition: Partition) -> Bound:
     regions, items = (partition.cells[column].to_numpy() for column in ("region", "item"))
     low, high = (partition.cells[column].to_numpy() for column in ("low", "high"))
-    shares, level = partition.sample.shares, tail_level(confidence)
+    shares, level = partition.sample.shares, tail_level(evidence.settings.confidence)
     uncovered = float(shares[partition.eval_counts == 0].sum())
     seen, seen_or_unscored = (
         float(np.nansum(shares * region_means(partition, side))) for side in ("low", "high")
@@ -50,7 +50,7 @@ def regions_bound(evidence: Evidence, partition: Partition, confidence: float) -
         upper=upper,
         assumptions=(
             "Within a region, traffic fails as often as the eval does.",
-            RANDOM_TRAFFIC,
+            traffic_assumption(),
         ),
         upper_parts=UpperParts.of(upper, seen, seen_or_unscored - seen, uncovered),
         set_aside=set_aside,

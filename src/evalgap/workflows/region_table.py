@@ -1,15 +1,13 @@
-"""Each region's figures, and where labels contradict the eval."""
+"""Each region's figures."""
 
 import numpy as np
 import polars as pl
 
-from evalgap.errors import quote
-from evalgap.figures import percent
 from evalgap.readers.labels import Labels
 from evalgap.readers.traffic import Traffic
 from evalgap.regions.partition import Partition, first_examples
 from evalgap.stats.budget import items_to_match
-from evalgap.stats.interval import Floats, Integers, binomial_lower, binomial_upper
+from evalgap.stats.interval import Floats, Integers, Interval, binomial_lower, binomial_upper
 from evalgap.workflows.audit_report import Region
 from evalgap.workflows.label_evidence import label_weights
 from evalgap.workflows.region_evidence import region_means
@@ -26,7 +24,9 @@ def labels_by_region(labels: Labels | None, traffic: Traffic, partition: Partiti
     rows = labels.rows.with_columns(weight=label_weights(labels)).filter(
         pl.col("low") == pl.col("high")
     )
-    found = traffic.with_ids(rows["id"].to_list(), partition.of_traffic.alias("number"))
+    found = traffic.with_ids(
+        rows["id"].to_list(), {"id": pl.col("id"), "number": partition.of_traffic}
+    )
     found = found.select(pl.col("id").cast(pl.String), region="number").unique("id", keep="first")
     weight, loss = pl.col("weight"), pl.col("low")
     return (
@@ -43,7 +43,6 @@ def describe_regions(
     labelled: pl.DataFrame,
     items_needed: Integers | None,
     level: float,
-    with_examples: bool,
 ) -> tuple[Region, ...]:
     """The regions that have traffic, by what they add to the upper limit."""
     sizes, shares, rows = (
@@ -55,12 +54,12 @@ def describe_regions(
     adds = shares * binomial_upper(failures, sizes, level)
     order = [int(region) for region in np.argsort(-adds, kind="stable") if shares[region] > 0]
     spots = [region for region in order if partition.blind[region]][:MOST_SPOTS_WITH_EXAMPLES]
-    examples = first_examples(traffic, partition, spots if with_examples else [])
+    examples = first_examples(traffic, partition, spots)
     if items_needed is None:
         items_needed = items_to_match(sizes, shares, sizes.sum())
     rates = region_means(partition, "rate")
-    eval_ranges = _ranges(sizes.astype(float), sizes.sum(), level)
-    traffic_ranges = _ranges(shares * rows, rows, level)
+    counted = _shares(sizes.astype(float), sizes.sum(), level), _shares(shares * rows, rows, level)
+    measured = dict(enumerate(zip(*counted, strict=True))) | partition.measured
     labels = {region: (count, failed) for region, count, failed, *_ in labelled.iter_rows()}
     return tuple(
         Region(
@@ -68,10 +67,10 @@ def describe_regions(
             blind_spot=bool(partition.blind[region]),
             eval_items=int(sizes[region]),
             eval_rate=None if np.isnan(rates[region]) else float(rates[region]),
-            eval_share=float(sizes[region] / sizes.sum()),
-            eval_share_range=eval_ranges[region],
-            traffic_share=float(shares[region]),
-            traffic_share_range=traffic_ranges[region],
+            eval_share=in_eval.estimate or 0.0,
+            eval_share_range=(in_eval.lower, in_eval.upper),
+            traffic_share=in_traffic.estimate or 0.0,
+            traffic_share_range=(in_traffic.lower, in_traffic.upper),
             adds_to_upper=float(adds[region]),
             eval_items_needed=int(items_needed[region]),
             labelled=labels.get(region, (0, 0.0))[0],
@@ -79,24 +78,10 @@ def describe_regions(
             examples=tuple(examples.get(region, ())),
         )
         for region in order
+        for in_eval, in_traffic in [measured[region]]
     )
 
 
-def _ranges(counts: Floats, total: float, level: float) -> list[tuple[float, float]]:
+def _shares(counts: Floats, total: float, level: float) -> list[Interval]:
     limits = binomial_lower(counts, total, level), binomial_upper(counts, total, level)
-    return list(zip(limits[0].tolist(), limits[1].tolist(), strict=True))
-
-
-def where_labels_differ(partition: Partition, labelled: pl.DataFrame, higher: bool) -> str:
-    """The regions that do most to set the labels above the eval, or below it."""
-    regions = labelled["region"].to_numpy()
-    expected, found = region_means(partition, "rate")[regions], labelled["rate"].to_numpy()
-    gaps = np.nan_to_num(partition.sample.shares[regions] * (found - expected)) * (
-        1 if higher else -1
-    )
-    worst = [i for i in np.argsort(-gaps)[:3] if gaps[i] > 0 and gaps[i] >= gaps.max() / 4]
-    return ", ".join(
-        f"{quote(partition.names[regions[i]])} ({percent(found[i])} in labels, "
-        f"{percent(expected[i])} in the eval)"
-        for i in worst
-    )
+    return [Interval(*figures) for figures in np.column_stack([counts / total, *limits]).tolist()]

@@ -1,0 +1,99 @@
+"""Against a real scheduler and two worker processes, all on 127.0.0.1."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from distributed import Client
+from support import results
+
+import evalgap
+from evalgap import InputError, cluster
+from evalgap.readers import traffic as traffic_reader
+from evalgap.readers.columns import Columns
+from evalgap.readers.formats import read_tables
+
+ROWS = 200_000
+EVAL = results(3, 600, topic=[0, 1] * 300)
+
+
+@pytest.fixture(scope="module")
+def scheduler(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cluster")
+    meeting = ["--scheduler-file", str(folder / "scheduler.json"), "--host", "127.0.0.1"]
+    local = [*meeting, "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    roles = [["scheduler", "--port", "0"], *[["worker", "--no-nanny", "--nthreads", "1"]] * 2]
+    environment = os.environ | {"DASK_TEMPORARY_DIRECTORY": str(folder)}
+    processes = [
+        subprocess.Popen(
+            [sys.executable, "-m", "dask", *role, *local],
+            cwd=folder,
+            env=environment,
+            stderr=subprocess.DEVNULL,
+        )
+        for role in roles
+    ]
+    try:
+        with Client(scheduler_file=str(folder / "scheduler.json"), timeout=120) as client:
+            client.wait_for_workers(2, 120)
+            address = client.scheduler.address
+        yield address
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+@pytest.fixture
+def traffic(tmp_path, monkeypatch):
+    """A folder with one Parquet and one JSON Lines file, named by a relative path."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(traffic_reader, "PART_ROWS", 30_000)
+    rng = np.random.default_rng(0)
+    rows = pl.DataFrame({"topic": rng.integers(3, size=ROWS), "score": rng.random(ROWS)})
+    rows = rows.with_columns(text=pl.format("question {}", pl.int_range(ROWS)))
+    Path("traffic").mkdir()
+    rows.head(-1000).write_parquet("traffic/a.parquet")
+    rows.tail(1000).write_ndjson("traffic/b.jsonl")
+    return "traffic"
+
+
+def test_the_cluster_gives_the_local_result(scheduler, traffic):
+    draws, audits = [], []
+    for where in (None, scheduler):
+        draws.append(evalgap.sample(traffic, 500, "score", EVAL, by="topic", scheduler=where))
+        table = EVAL.with_columns(score=np.random.default_rng(1).random(600))
+        audits.append(evalgap.audit(table, traffic, "topic", "score", scheduler=where))
+    assert draws[0].design == draws[1].design
+    assert draws[0].sheet.equals(draws[1].sheet)
+    assert (audits[0].bases, audits[0].regions) == (audits[1].bases, audits[1].regions)
+    assert audits[0].blind_spots[0].examples
+
+
+def test_a_missing_scheduler_is_named(traffic, monkeypatch):
+    monkeypatch.setattr(cluster, "SECONDS_TO_CONNECT", 0.2)
+    with pytest.raises(InputError, match="No Dask scheduler answers"):
+        evalgap.sample(traffic, scheduler="no-such-scheme://127.0.0.1")
+
+
+def test_no_row_is_lost_or_repeated_when_a_worker_is_killed(scheduler, traffic, tmp_path):
+    """It runs last, as it leaves one worker."""
+    mark = tmp_path / "killed"
+
+    def rows_of(batch):
+        if batch["row"][0] == 90_000 and not mark.exists():
+            mark.touch()
+            os.kill(os.getpid(), 9)
+        time.sleep(0.05)
+        return batch["row"].to_numpy()
+
+    tables = read_tables(traffic, "the traffic", [])
+    rows = traffic_reader.read_traffic(tables, Columns(scheduler=scheduler))
+    seen = np.concatenate(list(rows.map_batches("Reading", rows_of, {})))
+    assert mark.exists()
+    assert np.array_equal(seen, np.arange(ROWS))
