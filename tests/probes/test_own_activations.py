@@ -117,12 +117,20 @@ def test_activations_that_do_not_fit_are_refused(tmp_path, probe):
             score_probe(rows, probe, activations=activations)
 
 
-def test_an_input_is_never_overwritten(tmp_path, probe):
+def test_only_an_earlier_output_is_overwritten(tmp_path, probe):
     ROWS.write_csv(path := tmp_path / "rows.csv")
     with pytest.raises(InputError, match="one of the inputs"):
         fit_probe(path, activations=VALUES, output=path)
     with pytest.raises(InputError, match="one of the inputs"):
         score_probe(path, probe, activations=VALUES, output=path)
+    with pytest.raises(InputError, match="did not write it"):
+        fit_probe(ROWS, activations=VALUES, output=path)
+    with pytest.raises(InputError, match="did not write it"):
+        score_probe(ROWS, probe, activations=VALUES, output=path)
+    assert pl.read_csv(path).equals(ROWS)
+    for rows in (3, 5):
+        score_probe(ROWS[:rows], probe, activations=VALUES[:rows], output=tmp_path / "out.csv")
+    assert pl.read_csv(tmp_path / "out.csv").height == 5
 
 
 def test_without_the_extra_a_model_gets_the_install_command(monkeypatch):

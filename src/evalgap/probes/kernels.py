@@ -16,7 +16,7 @@ TYPICAL_ROWS = 512
 _OPERATORS = ("_linear_pointwise", "_reorder_linear_weight", "_is_mkldnn_bf16_supported")
 
 
-def speed_up(network: torch.nn.Module) -> None:
+def speed_up(network: Any) -> None:
     """Send matrix products to oneDNN, as `torch.compile` does, without the wait to compile.
 
     PyTorch's eager float32 products go to MKL, which reaches less than half that speed on AMD
@@ -26,11 +26,11 @@ def speed_up(network: torch.nn.Module) -> None:
     if first.device.type != "cpu" or not _has_onednn(first.dtype):
         return
     copy = sum(weight.numel() for weight in network.parameters()) <= MOST_PARAMETERS_TO_COPY
-    module: Any
     for module in network.modules():
-        if type(module) in (torch.nn.Linear, Conv1D):
+        kind = type(module)
+        if kind in (torch.nn.Linear, Conv1D):
             module.forward = _linear(module, copy)
-        elif type(module) is NewGELUActivation:
+        elif kind is NewGELUActivation:
             module.forward = torch.nn.GELU("tanh").forward
 
 

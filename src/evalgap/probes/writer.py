@@ -7,6 +7,7 @@ import polars as pl
 
 from evalgap.errors import InputError, quote
 from evalgap.readers import cells
+from evalgap.readers.sheet import as_text
 from evalgap.readers.table import Table
 
 
@@ -38,6 +39,7 @@ def _as_cells(rows: pl.LazyFrame) -> pl.LazyFrame:
 
 
 def _inert(text: pl.Expr) -> pl.Expr:
-    """A spreadsheet would run text that starts like a formula."""
-    is_formula = text.str.contains(r"^\s*[=+@-].") & text.cast(pl.Float64, strict=False).is_null()
-    return pl.when(is_formula).then("'" + text).otherwise(text)
+    """Numbers read from a CSV are text too, and a negative one is no formula."""
+    return (
+        pl.when(text.cast(pl.Float64, strict=False).is_null()).then(as_text(text)).otherwise(text)
+    )

@@ -11,7 +11,7 @@ import polars as pl
 
 from evalgap.errors import InputError, quote, quote_some
 from evalgap.probes.extra import open_model
-from evalgap.probes.file import Method, Pooling, Precision, Probe
+from evalgap.probes.file import Method, Pooling, Precision, Probe, load_probe
 from evalgap.probes.fitting import Accuracy, Fit, fit_activations, fit_texts
 from evalgap.probes.labelled import PAIR_HALVES, STATE, read_labelled, require_text
 from evalgap.probes.linear import METHODS
@@ -96,7 +96,7 @@ def fit_probe(
     columns = Columns(text=text)
     names = [*columns.header_names, (state or STATE).partition("=")[0], *PAIR_HALVES]
     tables = read_tables(labelled, "the labelled rows", names)
-    path = check_output(output, [*(table.name for table in tables), activations])
+    path = check_output(output, [*(table.name for table in tables), activations], load_probe)
     found = read_labelled(tables, columns, state, arguments.names(group))
     usable = found.rows["state"].is_not_null()
     shared: dict[str, Any] = {

@@ -1,23 +1,39 @@
 """What `probe fit` and `probe score` share about their output."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from evalgap.errors import InputError
 from evalgap.probes.file import Probe
 
 
-def check_output(output: str | Path | None, inputs: Iterable[object]) -> Path | None:
-    """Find what would stop the writing before the long work, and not after it."""
+def check_output(
+    output: str | Path | None, inputs: Iterable[object], read_earlier: Callable[[Path], object]
+) -> Path | None:
+    """Find what would stop the writing before the long work, and not after it.
+
+    Only an earlier output is replaced: `read_earlier` raises InputError for any other file.
+    """
     if output is None:
         return None
     path = Path(output).expanduser()
-    if path.is_dir() or not os.access(path.parent, os.W_OK) or not path.parent.is_dir():
+    if (
+        (path.exists() and not path.is_file())
+        or not os.access(path.parent, os.W_OK)
+        or not path.parent.is_dir()
+    ):
         raise InputError(f"Cannot write {path}. Choose a file in a folder that you can write to.")
     files = (Path(name).expanduser() for name in inputs if isinstance(name, str | os.PathLike))
     if path.exists() and any(file.exists() and path.samefile(file) for file in files):
         raise InputError(f"{path} is one of the inputs. Choose another path for the output.")
+    try:
+        if path.exists() and path.stat().st_size:
+            read_earlier(path)
+    except InputError:
+        raise InputError(
+            f"{path} exists, and this command did not write it. Delete it, or choose another path."
+        ) from None
     return path
 
 

@@ -75,7 +75,9 @@ def score_probe(
     """
     columns = Columns(text=text)
     tables = read_tables(source, "the table", columns.header_names)
-    path = check_output(output, [*(table.name for table in tables), probe, activations])
+    path = check_output(
+        output, [*(table.name for table in tables), probe, activations], _earlier_scores
+    )
     fitted = probe if isinstance(probe, Probe) else load_probe(probe)
     if (activations is None) == (fitted.reading is None):
         raise InputError(
@@ -115,6 +117,10 @@ def score_probe(
                 raise InputError(f"{names_of(tables)} changed while it was scored. Score a copy.")
     notes += truncation_note(truncated, fitted)
     return ProbeScores(fitted, table, scores, truncated, resumed, computed, tuple(notes), path)
+
+
+def _earlier_scores(path: Path) -> str:
+    return read_tables(path, "the output", [PROBE_ID])[0].require(PROBE_ID, "--output")
 
 
 def _survey(tables: list[Table]) -> tuple[int, str]:
