@@ -52,13 +52,14 @@ class _Scorer:
 
 
 def probe_findings(evidence: Evidence, traffic: Traffic) -> ProbeFindings:
-    if evidence.probe:
-        scorer = _latent_scorer(evidence.probe, evidence.evaluation)
-    else:
-        judge = _judge(evidence, traffic)
-        if isinstance(judge, str):
-            return ProbeFindings(Bound("probe", None, 0.0, 1.0, (), set_aside=judge))
-        scorer = judge
+    scorer: _Scorer | str = "A scorer is calibrated on turns, so it cannot count conversations."
+    if evidence.columns.unit == "turn":
+        fitted = evidence.probe
+        scorer = (
+            _latent_scorer(fitted, evidence.evaluation) if fitted else _judge(evidence, traffic)
+        )
+    if isinstance(scorer, str):
+        return ProbeFindings(Bound("probe", None, 0.0, 1.0, (), set_aside=scorer))
     settings = evidence.settings
     found = probe.probe_bound(
         scorer.calibration,
