@@ -2,19 +2,45 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from importlib import import_module
 from typing import Any, TypeAlias
 
 import polars as pl
 
 from evalgap.errors import InputError
+from evalgap.progress import progress
+from evalgap.readers import recognition
 from evalgap.readers.json_table import read_json_table
+from evalgap.readers.records import JsonRecords, Record, Records
+from evalgap.readers.rows import Reader, expecting
 from evalgap.readers.sources import File, open_files
 from evalgap.readers.spreadsheet import read_delimited, read_workbook
 from evalgap.readers.table import PLACE, Table
 
 # A path, folder or glob; a pandas, Polars or Arrow table; or a list of those.
 Source: TypeAlias = Any
+
+_KINDS = {
+    "logs.garak": "a garak report",
+    "logs.inspect": "an Inspect log",
+    "logs.lm_eval": "lm-evaluation-harness samples",
+    "logs.promptfoo": "promptfoo output",
+    "traces.chat": "a chat log",
+    "traces.langfuse": "a Langfuse export",
+    "traces.litellm": "a LiteLLM log",
+    "traces.spans": "an export of spans",
+}
+_ROWS_THAT_SHOW_THE_FORMAT = 20
+_BATCH_ROWS = 4096
+
+
+class _NoRecords(InputError):
+    """A file that tools leave beside their records."""
+
+    def __init__(self, file: File, what: str) -> None:
+        super().__init__(f"{file.name} is {what}.")
 
 
 def is_path(source: Source) -> bool:
@@ -26,32 +52,131 @@ def as_list(source: Source) -> list[Source]:
 
 
 def read_tables(source: Source, role: str, header_names: Sequence[str]) -> list[Table]:
-    """One table for each file or frame. `role` names frames in messages, as in "the eval"."""
-    tables: dict[object, Table] = {}
+    """The tables in files or frames. `role` names frames in messages, as in "the eval"."""
+    inputs = _Inputs(header_names)
+    # A file that is named twice is not twice the evidence.
+    seen: set[object] = set()
     for part in as_list(source):
         if is_path(part):
-            # A file that is named twice is not twice the evidence.
-            for file in open_files(part):
-                tables[os.path.realpath(file.name)] = _read_file(file, header_names)
-        else:
-            tables[id(part)] = Table(role, _as_lazy(part, role).with_row_index(PLACE, 1))
-    if not tables:
+            inputs.add_files(part, seen)
+        elif id(part) not in seen:
+            seen.add(id(part))
+            inputs.add_table(Table(role, _as_lazy(part, role).with_row_index(PLACE, 1)))
+    if not seen:
         raise InputError(f"No file was given for {role}.")
-    return list(tables.values())
+    return inputs.tables()
 
 
-def _read_file(file: File, header_names: Sequence[str]) -> Table:
-    start = file.read(4096)
-    if start.startswith(b"PAR1"):
-        return Table(file.name, pl.scan_parquet(file.content, glob=False).with_row_index(PLACE, 1))
-    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return read_workbook(file, header_names)
-    text = (file.text if file.is_small else start.decode("utf-8-sig", "replace")).lstrip()
-    if not text:
-        raise InputError(f"{file.name} is empty. Check the step that wrote it.")
-    if text.startswith(("{", "[")):
-        return read_json_table(file)
-    return read_delimited(file, header_names)
+class _Inputs:
+    def __init__(self, header_names: Sequence[str]) -> None:
+        self._header_names = header_names
+        self._plain: list[Table] = []
+        self._readers: dict[str, tuple[Reader, str]] = {}
+
+    def tables(self) -> list[Table]:
+        tables = list(self._plain)
+        for module, (reader, name) in self._readers.items():
+            with expecting(_KINDS[module], name):
+                tables += reader.tables()
+        return tables
+
+    def add_files(self, path: str | os.PathLike[str], seen: set[object]) -> None:
+        skipped, count = [], 0
+        for file in open_files(path):
+            count += 1
+            if (real := os.path.realpath(file.name)) in seen:
+                continue
+            try:
+                self._add_file(file)
+                seen.add(real)
+            except _NoRecords as companion:
+                if not file.from_folder:
+                    raise
+                skipped.append(companion)
+        if len(skipped) == count:
+            raise InputError(f"{os.fspath(path)} holds no records. {skipped[-1]}")
+
+    def add_table(self, table: Table) -> None:
+        if recognition.may_be_traces(table.columns):
+            with table.reading():
+                top = table.rows.drop(PLACE).head(_ROWS_THAT_SHOW_THE_FORMAT).collect()
+            if self._add_traces(top.to_dicts(), _TableRecords(table)):
+                return
+        self._plain.append(table)
+
+    def _add_file(self, file: File) -> None:
+        if what := recognition.companion_by_name(file.name):
+            raise _NoRecords(file, what)
+        start = file.read(4096)
+        if start.startswith(b"PAR1"):
+            rows = pl.scan_parquet(file.content, glob=False)
+            self.add_table(Table(file.name, rows.with_row_index(PLACE, 1)))
+        elif start.startswith(b"PK\x03\x04"):
+            self._add_archive(file)
+        elif start.startswith(b"\xd0\xcf\x11\xe0"):
+            self.add_table(read_workbook(file, self._header_names))
+        elif text := (
+            file.text if file.is_small else start.decode("utf-8-sig", "replace")
+        ).lstrip():
+            if text.startswith(("{", "[")):
+                self._add_json(JsonRecords(file))
+            else:
+                self.add_table(read_delimited(file, self._header_names))
+        else:
+            raise InputError(f"{file.name} is empty. Check the step that wrote it.")
+
+    def _add_archive(self, file: File) -> None:
+        from evalgap.readers.archive import Archive
+        from evalgap.readers.logs.inspect_archive import ArchivedLog, is_inspect_log
+
+        with file.open() as stream:
+            archive = Archive(file, stream)
+            if is_inspect_log(archive):
+                self._add_records("logs.inspect", ArchivedLog(archive))
+                return
+            # The workbook parser has no limits of its own, and trusts the stated sizes.
+            for member in archive.members:
+                archive.read(member)
+        self.add_table(read_workbook(file, self._header_names))
+
+    def _add_json(self, records: JsonRecords) -> None:
+        top = records.head(_ROWS_THAT_SHOW_THE_FORMAT)
+        if not top:
+            raise InputError(f"{records.name} has no records. Check the step that wrote it.")
+        if what := recognition.companion_by_content(top[0]):
+            raise _NoRecords(records.file, what)
+        if found := recognition.log_format(top[0]):
+            self._add_records(f"logs.{found}", records)
+        elif not self._add_traces(top, records):
+            self._plain.append(read_json_table(records))
+
+    def _add_traces(self, top: list[Record], records: Records) -> bool:
+        found = next(filter(None, map(recognition.trace_format, top)), None)
+        if found:
+            self._add_records(f"traces.{found}", records)
+        return bool(found)
+
+    def _add_records(self, module: str, records: Records) -> None:
+        if module not in self._readers:
+            reader = import_module(f"evalgap.readers.{module}").Reader()
+            self._readers[module] = reader, records.name
+        with expecting(_KINDS[module], records.name):
+            self._readers[module][0].add(records)
+
+
+@dataclass(frozen=True)
+class _TableRecords:
+    table: Table
+
+    @property
+    def name(self) -> str:
+        return self.table.name
+
+    def __iter__(self) -> Iterator[Record]:
+        with self.table.reading(), progress(f"Reading {self.name}") as advance:
+            for batch in self.table.rows.drop(PLACE).collect_batches(chunk_size=_BATCH_ROWS):
+                yield from batch.iter_rows(named=True)
+                advance(batch.height)
 
 
 def _as_lazy(frame: Source, role: str) -> pl.LazyFrame:

@@ -1,54 +1,91 @@
-"""Tables written as JSON Lines, or as one JSON array of objects."""
+"""Plain tables written as JSON Lines, or as one JSON array of objects."""
 
 import glob
-import io
-import json
-import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import polars as pl
 
-from evalgap.errors import InputError
-from evalgap.readers.sources import MIB, File
+from evalgap.errors import InputError, quote_some
+from evalgap.readers import json_text
+from evalgap.readers.records import JsonRecords
+from evalgap.readers.sources import MIB
 from evalgap.readers.table import PLACE, Table
 
 RECORDS_THAT_NAME_THE_FIELDS = 2000
-_STRING_OR_NAN = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")|\bNaN\b')
+_ONE_OPENER = bytes.maketrans(b"{", b"[")
+_NOT_OPENERS = bytes(set(range(256)) - set(b"[{\n"))
 
 
-def read_json_table(file: File) -> Table:
+def read_json_table(records: JsonRecords) -> Table:
+    file = records.file
+    is_lazy = records.is_lines and not file.is_small
+
     def find_fault() -> str | None:
-        return _first_bad_line(file)
+        try:
+            for _ in records:
+                pass
+        except InputError as error:
+            return str(error).removeprefix(f"{file.name}, ")
+        return None
 
     with Table(file.name, pl.LazyFrame(), find_fault=find_fault).reading():
-        rows = _read_small(file) if file.is_small else _scan_large(file)
+        rows = _scan_large(records) if is_lazy else _read_whole(records)
     return Table(
         file.name,
         rows.with_row_index(PLACE, 1),
         place_word="record",
         find_fault=find_fault,
-        worth_keeping=not file.is_small and file.size < 512 * MIB,
+        worth_keeping=is_lazy and file.size < 512 * MIB,
     )
 
 
-def _read_small(file: File) -> pl.LazyFrame:
-    text = file.text.strip()
-    if text.startswith("["):
-        try:
-            text = "\n".join(map(json.dumps, json.loads(text)))
-        except (json.JSONDecodeError, RecursionError) as error:
-            raise InputError(f"{file.name} is not valid JSON ({error}). Export it again.") from None
-    if "NaN" in text:
-        # Python writes a missing number in this way, which is not JSON.
-        text = _STRING_OR_NAN.sub(lambda found: found[1] or "null", text)
-    return pl.read_ndjson(text.encode(), infer_schema_length=None).lazy()
+def _read_whole(records: JsonRecords) -> pl.LazyFrame:
+    if records.is_lines:
+        lines = b"".join(map(json_text.mended, _checked_blocks(records)))
+    else:
+        first, *others = records
+        if not others and all(isinstance(value, dict | list) for value in first.values()):
+            raise InputError(
+                f"{records.name} is one JSON object, with the fields {quote_some(first)}, in no "
+                "format that evalgap knows. Write one object for each row."
+            )
+        lines = "\n".join(map(json_text.encoded, [first, *others])).encode()
+    return pl.read_ndjson(lines, infer_schema_length=None).lazy()
 
 
-def _scan_large(file: File) -> pl.LazyFrame:
-    source = glob.escape(str(file.content)) if isinstance(file.content, Path) else file.content
+def _scan_large(records: JsonRecords) -> pl.LazyFrame:
+    needs_mending = has_errors = False
+    for block in _checked_blocks(records):
+        needs_mending = needs_mending or json_text.mended(block) != block
+        has_errors = has_errors or b'"error"' in block
+    content = records.file.content
+    source = glob.escape(str(content)) if isinstance(content, Path) else content
+    if needs_mending or records.file.read(1) == b"\xef":
+        source = b"".join(map(json_text.mended, _checked_blocks(records)))
     guess = pl.scan_ndjson(source, infer_schema_length=RECORDS_THAT_NAME_THE_FIELDS)
     schema = {name: _lenient(kind) for name, kind in guess.collect_schema().items()}
+    if has_errors:
+        # Often only the rows that went wrong have this field, and they must not pass.
+        schema.setdefault("error", pl.String())
     return pl.scan_ndjson(source, schema=schema)
+
+
+def _checked_blocks(records: JsonRecords) -> Iterator[bytes]:
+    """Runs of whole lines that are within the limits."""
+    lines_before = 0
+    with records.open() as stream:
+        while block := stream.read(MIB):
+            rest = stream.readline(json_text.MOST_RECORD_BYTES + 1)
+            block += rest
+            openers = block.translate(_ONE_OPENER, _NOT_OPENERS)
+            if len(rest) > MIB or b"[" * (json_text.MOST_NESTING + 1) in openers:
+                for number, line in enumerate(block.split(b"\n"), lines_before + 1):
+                    place = f"{records.name}, line {number}"
+                    json_text.check_size(len(line), place)
+                    json_text.check_nesting(line, place)
+            lines_before += openers.count(b"\n")
+            yield block
 
 
 def _lenient(kind: pl.DataType) -> pl.DataType:
@@ -57,17 +94,3 @@ def _lenient(kind: pl.DataType) -> pl.DataType:
         fields = pl.Schema(kind.to_schema())
         return pl.Struct({name: _lenient(inner) for name, inner in fields.items()})
     return kind if kind.is_float() or kind.is_nested() else pl.String()
-
-
-def _first_bad_line(file: File) -> str | None:
-    with io.BytesIO(file.text.encode()) if file.is_small else file.open() as lines:
-        for number, line in enumerate(lines, 1):
-            try:
-                if line.strip() and not isinstance(json.loads(line), dict):
-                    return f"line {number}: not a JSON object. Write one object on each line."
-            except (ValueError, RecursionError):
-                return (
-                    f"line {number}: not one whole JSON object. Mend the line or, if the file was "
-                    "cut short, copy it again."
-                )
-    return None

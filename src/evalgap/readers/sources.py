@@ -17,9 +17,9 @@ from typing import IO, Any
 from evalgap.errors import InputError
 
 if sys.version_info >= (3, 14):
-    from compression import zstd
+    from compression import zstd as zstd
 else:
-    from backports import zstd
+    from backports import zstd as zstd
 
 MIB = 2**20
 # Up to this size a file may be as a person saved it. Above, it must be as programs write it.
@@ -32,7 +32,7 @@ _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"\x28\xb5\x2f\xfd": zstd.open,
     b"\xfd7zXZ": lzma.open,
-    b"BZh9": bz2.open,
+    **{b"BZh%d1AY&" % level: bz2.open for level in range(1, 10)},
 }
 
 
@@ -42,6 +42,7 @@ class File:
 
     name: str
     content: Path | bytes
+    # Found in a folder or by a pattern, not named by the user.
     from_folder: bool = False
 
     @cached_property
@@ -83,7 +84,7 @@ def open_files(source: str | os.PathLike[str]) -> Iterator[File]:
     path = Path(name).expanduser()
     # Path.glob takes no absolute pattern.
     matches = [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
-    found = {file: file != match for match in matches for file in _files_in(match)}
+    found = {file: file != path for match in matches for file in _files_in(match)}
     if not found:
         problem = "holds no files" if path.exists() else "does not exist"
         raise InputError(f"{name} {problem}. Check the path.")

@@ -1,0 +1,1 @@
+"""Logs of deployed models, each read into a table with one row for each user turn."""
