@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalgap.errors import InputError, quote
-from evalgap.readers.logs.results import SCORES, fingerprint, results_table
+from evalgap.readers.logs.results import SCORES, check_missing, fingerprint, results_table
 from evalgap.readers.messages import Turn, last_turn, request_messages, text_of
 from evalgap.readers.records import Record, Records, at
 from evalgap.readers.rows import counted, flattened
 from evalgap.readers.table import Table
 
-MOST_MISSING_RECORDS = 5_000_000
 GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _ATTACHMENT = re.compile(r"attachment://(\w+)")
 
@@ -112,11 +111,7 @@ def _missing(run: _Run) -> list[Record]:
     stated = (at(run.header, "results", "total_samples") or 0) // len(epochs)
     if not planned and not stated:
         stated = _planned_count(spec)
-    if max(stated, len(ids)) * len(epochs) - len(run.rows) > MOST_MISSING_RECORDS:
-        raise InputError(
-            f"{run.name} lacks over {MOST_MISSING_RECORDS:,} of its planned samples. Finish the "
-            "run with inspect eval-retry."
-        )
+    check_missing(max(stated, len(ids)) * len(epochs) - len(run.rows), run.name)
     ids += [f"missing {number}" for number in range(1, stated - len(ids) + 1)]
     return [
         {name: v for name, v in known.get(each, {}).items() if not name.startswith(SCORES)}

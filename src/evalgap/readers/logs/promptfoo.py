@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalgap.errors import InputError
-from evalgap.readers.logs.results import SCORES, fingerprint, results_table
+from evalgap.readers.logs.results import SCORES, check_missing, fingerprint, results_table
 from evalgap.readers.messages import prompt_turn
 from evalgap.readers.records import Record, Records, at, first_of
 from evalgap.readers.rows import as_text, counted, flattened
@@ -28,8 +28,13 @@ class Reader:
 
     def add(self, records: Records) -> None:
         rows, unasserted, stated = [], 0, 0
+        planned, is_interrupted = 0, False
         for record in records:
             body = record["results"] if isinstance(record.get("results"), dict) else record
+            if isinstance(tests := at(record, "config", "tests"), list):
+                planned = len(tests) * (at(record, "runtimeOptions", "repeat") or 1)
+                # Filters also leave tests out, but a run that ends records how long it took.
+                is_interrupted = "runtimeOptions" in record and "durationMs" not in body["stats"]
             stated += sum(at(body, "stats", n) or 0 for n in ("successes", "failures", "errors"))
             for result in body.get("results", [record]):
                 rows.append(_row(result))
@@ -37,8 +42,14 @@ class Reader:
         if not rows:
             raise InputError(f"{records.name} has no results. Run promptfoo again.")
         _tell_columns_apart(rows)
-        missing = _missing(rows)
+        not_run = planned - len({row["id"] for row in rows}) if rows[0]["id"] is not None else 0
+        missing = _missing(rows, not_run if is_interrupted else 0, records.name)
         notes = _notes(records.name, len(rows), stated, len(missing), unasserted)
+        if not_run > 0 and not is_interrupted:
+            notes.append(
+                f"{records.name} has no results for {not_run:,} of the {planned:,} tests in its "
+                "configuration. Only those that ran are counted."
+            )
         rows += missing
         # Tests are numbered anew in each run, so only their content ties runs together.
         task = f"promptfoo {len(self._tables) + 1}"
@@ -148,12 +159,14 @@ def _tell_columns_apart(rows: list[Record]) -> None:
             row["provider"] = f"{row['provider']} #{row['promptIdx']}"
 
 
-def _missing(rows: list[Record]) -> list[Record]:
-    """The tests that ran for some prompts and providers, but not for others."""
+def _missing(rows: list[Record], not_run: int, file: str) -> list[Record]:
+    """Rows for tests that did not run, or ran for only some of the prompts and providers."""
     tests = {row["id"]: row for row in rows if not row.pop("is_restricted")}
     columns = {row["promptIdx"]: row for row in rows}
     if None in tests or None in columns:
         return []
+    check_missing((len(tests) + not_run) * len(columns) - len(rows), file)
+    tests |= {f"missing {n}": {"id": f"missing {n}"} for n in range(1, not_run + 1)}
     done = {(row["id"], row["promptIdx"]) for row in rows}
     return [
         {n: v for n, v in test.items() if n in _TEST_FIELDS or n.startswith(tuple(_CATEGORIES))}

@@ -8,12 +8,14 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from evalgap.errors import InputError
 from evalgap.readers.columns import USUAL_OUTCOMES
 from evalgap.readers.records import Record
 from evalgap.readers.rows import frame_of
 from evalgap.readers.table import REPEAT_OF, Table, plain_name
 
 SCORES = "scores."
+MOST_MISSING_RECORDS = 1_000_000
 _STANDARD = ("id", "task", "text", "reply", "history", "model")
 
 
@@ -66,6 +68,15 @@ def _free(wishes: Iterable[tuple[str, str]], taken: set[str]) -> dict[str, str]:
     free = {short for short, count in counts.items() if short and count == 1} - taken
     taken.update(counts)
     return {short: column for column, short in wishes if plain_name(short) in free}
+
+
+def check_missing(count: int, name: str) -> None:
+    """Each missing record becomes a row, and a small file can claim any number of them."""
+    if count > MOST_MISSING_RECORDS:
+        raise InputError(
+            f"{name} lacks over {MOST_MISSING_RECORDS:,} of the results that its run planned. "
+            "Finish the run, or start a smaller one."
+        )
 
 
 def fingerprint(*values: Any) -> str:

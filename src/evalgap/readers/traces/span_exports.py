@@ -1,5 +1,6 @@
 """The containers that spans come in: OTLP, Tempo, Jaeger, the SDK's console and flat tables."""
 
+import base64
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -81,6 +82,9 @@ def _id(span: Record, kind: str) -> str | None:
     found = first_of(span, f"{kind}Id", f"{kind}_id", f"{kind}ID", f"context.{kind}_id")
     found = found or at(embedded(span.get("context")), f"{kind}_id")
     digits = str(found or "").removeprefix("0x")
+    if digits.endswith("="):
+        # Protobuf's own JSON has base64 where OTLP, and every trace viewer, has hex.
+        digits = base64.b64decode(digits).hex()
     # An id of zeros means that there is none.
     return digits if digits.strip("0") else None
 
