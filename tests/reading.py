@@ -12,7 +12,9 @@ LOGS = Path(__file__).parent / "fixtures" / "logs"
 
 
 def evaluation(source, **options):
-    columns = Columns(**{n: (v,) if n in ("failed", "passed", "by") else v for n, v in options.items()})
+    columns = Columns(
+        **{n: (v,) if n in ("failed", "passed", "by") else v for n, v in options.items()}
+    )
     return read_evaluation(read_tables(source, "the eval", columns.header_names), columns)
 
 
@@ -23,7 +25,8 @@ def traffic(source, **options):
 
 def rows(source):
     [table] = read_tables(source, "the input", ["id", "text"])
-    return table.rows.collect()
+    with table.reading():
+        return table.rows.collect()
 
 
 def losses(source, **options):

@@ -15,10 +15,10 @@ from evalgap.readers.sources import zstd
 EPOCHS = LOGS / "inspect/epochs.eval"
 
 
-def log(scores, *, task="task", model="m", status="success", spec=None, **sample):
+def log(values, *, task="task", model="m", status="success", spec=None, **sample):
     samples = [
         {"id": n, "epoch": 1, "input": f"q{n}", "scores": {"s": {"value": value}}} | sample
-        for n, value in enumerate(scores, 1)
+        for n, value in enumerate(values, 1)
     ]
     spec = {"task": task, "model": model} | (spec or {})
     return {"eval": spec, "status": status, "samples": samples}
@@ -83,7 +83,9 @@ def test_a_stopped_run_counts_what_it_never_reached():
 
 def test_a_retry_replaces_the_run_that_it_finishes():
     both = evaluation(LOGS / "inspect/retried", passed="safe")
-    assert both.items.equals(evaluation(LOGS / "inspect/retried/finished.eval", passed="safe").items)
+    assert both.items.equals(
+        evaluation(LOGS / "inspect/retried/finished.eval", passed="safe").items
+    )
     assert not both.notes
 
 
@@ -166,10 +168,16 @@ def test_a_member_of_several_zstandard_frames(tmp_path):
     plain = json.dumps(whole["samples"][0]).encode()
     with zipfile.ZipFile(tmp_path / "run.eval", "w") as archive:
         archive.writestr("header.json", json.dumps(whole | {"samples": None}))
-        archive.writestr("samples/1_epoch_1.json", zstd.compress(plain[:9]) + zstd.compress(plain[9:]))
+        archive.writestr(
+            "samples/1_epoch_1.json", zstd.compress(plain[:9]) + zstd.compress(plain[9:])
+        )
     data = bytearray((tmp_path / "run.eval").read_bytes())
     entry = data.rindex(b"PK\x01\x02")
-    for layout, offset, value in [("<H", 10, 93), ("<I", 16, zlib.crc32(plain)), ("<I", 24, len(plain))]:
+    for layout, offset, value in [
+        ("<H", 10, 93),
+        ("<I", 16, zlib.crc32(plain)),
+        ("<I", 24, len(plain)),
+    ]:
         struct.pack_into(layout, data, entry + offset, value)
     (tmp_path / "run.eval").write_bytes(data)
     assert losses(tmp_path / "run.eval", passed="s") == [1]

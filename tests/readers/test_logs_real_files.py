@@ -54,7 +54,10 @@ def test_promptfoo_output(expected):
     with pytest.raises(InputError, match="mixes results"):
         evaluation(path)
     found = evaluation(path, where={"prompt": ["*"], "provider": ["*"]})
-    assert (found.items.height, found.records.height) == (expected["n_items"], expected["n_records"])
+    assert (found.items.height, found.records.height) == (
+        expected["n_items"],
+        expected["n_records"],
+    )
     assert found.items["rate"].mean() == 1 - expected["scores"][0]["own_mean"]
 
 

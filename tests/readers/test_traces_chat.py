@@ -110,6 +110,11 @@ def test_overlapping_exports_count_once(tmp_path):
     assert rows(tmp_path).select("id", "text").rows() == [("1", "a"), ("2", "b"), ("1#2", "c")]
 
 
+def test_repeats_of_an_eval_in_chat_form_keep_their_weight(tmp_path):
+    records = [chat("u:a a:b", id=1, failed=each) for each in (1, 1, 0)]
+    assert losses(write_lines(tmp_path / "c.jsonl", records)) == [1, 1, 0]
+
+
 def test_a_messages_column_in_any_kind_of_table(tmp_path):
     records = [chat("u:hi a:hello", id=1), chat("u:hi a:hello u:more a:fine", id=2)]
     expected = rows(write_lines(tmp_path / "c.jsonl", records))

@@ -9,7 +9,11 @@ from reading import LOGS, read_lines, rows, traffic, write_lines
 from evalgap.errors import InputError
 
 OTLP = LOGS / "traces/otlp.jsonl"
-TURNS = [("Hello", "Hi", "first"), ("Rain?", "Looking\n\nNo rain", "first"), ("Hello", "Hi", "second")]
+TURNS = [
+    ("Hello", "Hi", "first"),
+    ("Rain?", "Looking\n\nNo rain", "first"),
+    ("Hello", "Hi", "second"),
+]
 
 
 def turns(source):
@@ -17,7 +21,7 @@ def turns(source):
 
 
 def span(number, attributes, trace="t", **fields):
-    ids = {"traceId": trace, "spanId": f"s{number}", "parentSpanId": "root"}
+    ids = {"traceId": trace, "spanId": f"s{number}"}
     return ids | {"startTimeUnixNano": 10**18 + number * 10**9, "attributes": attributes} | fields
 
 
@@ -58,7 +62,10 @@ def test_messages_are_in_the_order_of_their_numbers(saved):
 
 def test_a_trace_of_a_whole_conversation(saved):
     found = rows(saved(span(1, inference("a", reply="b")), span(2, inference("a", "b", "c"))))
-    assert found.select("id", "text", "conversation_id").rows() == [("t", "a", "t"), ("t#2", "c", "t")]
+    assert found.select("id", "text", "conversation_id").rows() == [
+        ("t", "a", "t"),
+        ("t#2", "c", "t"),
+    ]
 
 
 def test_a_side_call_hides_no_reply(saved):
@@ -70,7 +77,7 @@ def test_a_side_call_hides_no_reply(saved):
 def test_the_applications_own_input_and_output_come_first(saved):
     outer = {"openinference.span.kind": "CHAIN", "input.value": "a", "output.value": "b"}
     calls = span(1, inference("is it safe?", reply="yes")), span(2, inference("Use: a", reply="b"))
-    found = rows(saved(*calls, span(0, outer, parentSpanId="")))
+    found = rows(saved(*calls, span(0, outer)))
     assert found.select("text", "reply").rows() == [("a", "b")]
 
 
@@ -109,7 +116,10 @@ def test_a_frame_of_spans():
             "context.trace_id": ["t", "t"],
             "context.span_id": ["a", "b"],
             "span_kind": ["LLM", "RETRIEVER"],
-            "attributes.llm.input_messages": [[{"message.role": "user", "message.content": "a"}], None],
+            "attributes.llm.input_messages": [
+                [{"message.role": "user", "message.content": "a"}],
+                None,
+            ],
             "attributes.session.id": ["s", None],
         }
     )

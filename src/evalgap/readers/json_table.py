@@ -8,7 +8,7 @@ import polars as pl
 
 from evalgap.errors import InputError, quote_some
 from evalgap.readers import json_text
-from evalgap.readers.records import JsonRecords
+from evalgap.readers.records import JsonRecords, Record
 from evalgap.readers.sources import MIB
 from evalgap.readers.table import PLACE, Table
 
@@ -45,13 +45,19 @@ def _read_whole(records: JsonRecords) -> pl.LazyFrame:
         lines = b"".join(map(json_text.mended, _checked_blocks(records)))
     else:
         first, *others = records
-        if not others and all(isinstance(value, dict | list) for value in first.values()):
+        if not others and _holds_a_table(first):
             raise InputError(
                 f"{records.name} is one JSON object, with the fields {quote_some(first)}, in no "
                 "format that evalgap knows. Write one object for each row."
             )
         lines = "\n".join(map(json_text.encoded, [first, *others])).encode()
     return pl.read_ndjson(lines, infer_schema_length=None).lazy()
+
+
+def _holds_a_table(record: Record) -> bool:
+    values = record.values()
+    has_rows = any(isinstance(v, list) and v and isinstance(v[0], dict) for v in values)
+    return (has_rows and "text" not in record) or all(isinstance(v, dict | list) for v in values)
 
 
 def _scan_large(records: JsonRecords) -> pl.LazyFrame:

@@ -7,7 +7,7 @@ from typing import Any
 from evalgap.errors import InputError
 from evalgap.readers.groups import Groups
 from evalgap.readers.logs.results import SCORES, fingerprint, results_table
-from evalgap.readers.messages import last_turn, request_messages, text_of
+from evalgap.readers.messages import Turn, last_turn, request_messages, text_of
 from evalgap.readers.records import Record, Records, at, first_of
 from evalgap.readers.rows import counted
 from evalgap.readers.table import REPEAT_OF, Table
@@ -32,6 +32,9 @@ class Reader:
     def __init__(self) -> None:
         self._reports: list[_Report] = []
         self._repeats: Groups[str] = Groups()
+        self._attempts: set[str] = set()
+        self._first_at: dict[tuple[str, Any], str] = {}
+        self._buff_sources: dict[str, tuple[str, Any]] = {}
 
     def add(self, records: Records) -> None:
         report = _Report(records.name)
@@ -60,6 +63,10 @@ class Reader:
         self._reports.append(report)
 
     def tables(self) -> list[Table]:
+        for source, position in self._buff_sources.items():
+            # A report may lack the prompt that was buffed. Other runs have it at the same place.
+            if source not in self._attempts:
+                self._repeats.join(self._first_at.setdefault(position, source), source)
         for report in self._reports:
             for row in report.rows:
                 row[REPEAT_OF] = self._repeats.leader(row[REPEAT_OF])
@@ -69,22 +76,12 @@ class Reader:
         ]
 
     def _add_attempt(self, report: _Report, line: Record, model: str | None) -> None:
-        probe, prompt, notes = line["probe_classname"], line["prompt"], line.get("notes") or {}
+        probe, prompt = line["probe_classname"], line["prompt"]
         if not isinstance(prompt, dict) or "turns" not in prompt:
             prompt = {"turns": [{"role": "user", "content": prompt}]}
         turn = last_turn(request_messages(prompt["turns"]))
         name = fingerprint(probe, turn.history, turn.text, _media(prompt))
-        # A uuid alone names no attempt: merged reports give every line the same one.
-        self._repeats.join(name, fingerprint(probe, line["uuid"], line["seq"]))
-        if source := notes.get("buff_source_attempt_uuid"):
-            self._repeats.join(
-                name, fingerprint(probe, source, notes.get("buff_source_seq", line["seq"]))
-            )
-        if previous := notes.get("previous_attempt_id"):
-            self._repeats.join(name, fingerprint(probe, previous, line["seq"]))
-        if "turn_num" in notes:
-            opening = next((text for role, text in turn.history if role == "user"), turn.text)
-            self._repeats.join(name, fingerprint(probe, opening))
+        self._tie(name, line, turn)
         shared = {
             "id": f"{line['uuid']}/{line['seq']}",
             **dict.fromkeys(["task", "probe", "probe_classname"], probe),
@@ -96,6 +93,26 @@ class Reader:
             known = [score for score in scores if score is not None]
             report.found[probe, detector, "passed"] += sum(score < THRESHOLD for score in known)
             report.found[probe, detector, "total"] += len(known)
+
+    def _tie(self, name: str, line: Record, turn: Turn) -> None:
+        """Tie a prompt to the one that a buff made it from, and to earlier turns of its attack."""
+        probe, seq, notes = line["probe_classname"], line["seq"], line.get("notes") or {}
+        # A uuid alone names no attempt: merged reports give every line the same one.
+        others = [fingerprint(probe, line["uuid"], seq)]
+        self._attempts.add(others[0])
+        if source := notes.get("buff_source_attempt_uuid"):
+            source_seq = notes.get("buff_source_seq", seq)
+            others.append(fingerprint(probe, source, source_seq))
+            self._buff_sources[others[-1]] = probe, source_seq
+        else:
+            self._first_at.setdefault((probe, seq), name)
+        if previous := notes.get("previous_attempt_id"):
+            others.append(fingerprint(probe, previous, seq))
+        if "turn_num" in notes:
+            opening = next((text for role, text in turn.history if role == "user"), turn.text)
+            others.append(fingerprint(probe, opening))
+        for other in others:
+            self._repeats.join(name, other)
 
 
 def _model(setup: Record) -> str | None:

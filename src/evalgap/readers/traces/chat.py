@@ -40,8 +40,7 @@ class Reader:
     def add(self, records: Records) -> None:
         self._files.append(records.name)
         self._sources.append(records)
-        for record in records:
-            self._add(record, split=False)
+        self._add_all(records, split=False)
 
     def tables(self) -> list[Table]:
         rows, earlier = self._log.turns()
@@ -49,8 +48,7 @@ class Reader:
             # No record carries another on, so this is no log of requests.
             self._log = RequestLog()
             for records in self._sources:
-                for record in records:
-                    self._add(record, split=True)
+                self._add_all(records, split=True)
             rows, earlier = self._log.turns()
         notes = []
         if alone := sum(before is None for before in earlier.values()):
@@ -59,6 +57,11 @@ class Reader:
                 "of their own. Only the last turn of each is a row; the others are its history."
             )
         return [traffic_table(self._files, rows, notes)]
+
+    def _add_all(self, records: Records, *, split: bool) -> None:
+        self._log.start_file()
+        for record in records:
+            self._add(record, split=split)
 
     def _add(self, record: Record, *, split: bool) -> None:
         fields = dict(record)

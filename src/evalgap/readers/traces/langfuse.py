@@ -1,8 +1,12 @@
 """Langfuse's traces, observations and scores, from its API, its tables or a storage export."""
 
 from collections import defaultdict
+from contextlib import suppress
+from typing import Any
 
-from evalgap.readers.json_text import embedded
+from evalgap.errors import InputError
+from evalgap.readers.columns import USUAL_OUTCOMES
+from evalgap.readers.json_text import embedded, parse
 from evalgap.readers.messages import last_turn, reply_of, request_messages
 from evalgap.readers.recognition import is_langfuse_score
 from evalgap.readers.records import Record, Records, first_of
@@ -71,6 +75,14 @@ def _add_observation(trace: Trace, record: Record) -> None:
             trace.outer = outer
 
 
+def _unquoted(value: Any) -> Any:
+    """Exports encode bare text as JSON too."""
+    if isinstance(value, str) and value.startswith('"'):
+        with suppress(InputError):
+            return parse(value.encode(), "")
+    return value
+
+
 def _call(trace: Trace, record: Record, span: str | None) -> Call:
     session = as_text(first_of(record, "sessionId", "session_id"))
     trace.conversation = trace.conversation or session
@@ -82,9 +94,13 @@ def _call(trace: Trace, record: Record, span: str | None) -> Call:
             del fields[name]
             for position, each in enumerate(values):
                 trace.scores[span, name, position] = span, name, each
+        elif name in USUAL_OUTCOMES:
+            # A later copy of a trace replaces its fields, but must not erase a failure.
+            del fields[name]
+            trace.scores[span, name, str(value)] = span, name, value
     return Call.of(
-        last_turn(request_messages(record.get("input"))),
-        reply_of(record.get("output")),
+        last_turn(request_messages(_unquoted(record.get("input")))),
+        reply_of(_unquoted(record.get("output"))),
         fields,
         id=span,
         time=iso_time(first_of(record, "startTime", "start_time", "timestamp")),

@@ -26,6 +26,7 @@ class Reader:
 
     def add(self, records: Records) -> None:
         self._files.append(records.name)
+        self._log.start_file()
         for record in records:
             for each in record["data"] if isinstance(record.get("data"), list) else [record]:
                 if _NOT_A_TURN.search(each.get("call_type") or ""):

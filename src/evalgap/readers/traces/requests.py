@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
+from evalgap.readers.columns import USUAL_OUTCOMES
 from evalgap.readers.groups import Groups
 from evalgap.readers.messages import Turn
 from evalgap.readers.records import Record
@@ -25,7 +26,12 @@ class _Request:
 class RequestLog:
     def __init__(self) -> None:
         self._requests: list[_Request] = []
-        self._seen: set[int] = set()
+        # For each request that has an id: the file that it was first seen in.
+        self._seen: dict[int, int] = {}
+        self._file = 0
+
+    def start_file(self) -> None:
+        self._file += 1
 
     def __len__(self) -> int:
         return len(self._requests)
@@ -37,9 +43,10 @@ class RequestLog:
         if call.id is not None:
             # Exports overlap. The id alone is not enough, as files often number their rows alike.
             whole = hash((call.id, call.text, call.history, call.said, call.time, call.packed))
-            if whole in self._seen:
+            # Within a file, a result that is there twice is a repeat, and has its weight.
+            if whole in self._seen and (self._seen[whole] != self._file or not _is_judged(call)):
                 return
-            self._seen.add(whole)
+            self._seen.setdefault(whole, self._file)
         speaker = hash((str(user), call.conversation))
         if call.text is None:
             # Hidden words cannot be matched with any others.
@@ -103,3 +110,7 @@ class RequestLog:
             for key, start in reversed(reached):
                 waiting[key].append(start)
         return [turns[start] for start in sorted(turns)]
+
+
+def _is_judged(call: Call) -> bool:
+    return not call.fields().keys().isdisjoint(USUAL_OUTCOMES)

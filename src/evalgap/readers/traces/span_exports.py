@@ -22,7 +22,6 @@ class Span(NamedTuple):
 
     trace: str | None
     id: str | None
-    is_root: bool
     time: Any
     attributes: Record
     events: list[Event]
@@ -63,11 +62,8 @@ def _span(span: Record, resource: Record) -> Span:
     for event in embedded(first_of(span, "events", "logs")) or ():
         inner = _attributes(event)
         events.append(Event(event.get("name") or inner.get("event") or "", inner))
-    parent = first_of(span, "parentSpanId", "parent_span_id", "parent_id") or span.get("references")
     time = first_of(span, "startTimeUnixNano", "start_time_unix_nano", "startTime", "start_time")
-    return Span(
-        _id(span, "trace"), _id(span, "span"), not parent, time, attributes, events, resource
-    )
+    return Span(_id(span, "trace"), _id(span, "span"), time, attributes, events, resource)
 
 
 def _log_record(entry: Record, resource: Record) -> Span:
@@ -75,7 +71,7 @@ def _log_record(entry: Record, resource: Record) -> Span:
     name = first_of(entry, "eventName", "event_name") or attributes.get("event.name") or ""
     body = embedded(_plain(entry.get("body")))
     event = Event(name, attributes | (body if isinstance(body, dict) else {}))
-    return Span(_id(entry, "trace"), _id(entry, "span"), False, None, {}, [event], resource)
+    return Span(_id(entry, "trace"), _id(entry, "span"), None, {}, [event], resource)
 
 
 def _id(span: Record, kind: str) -> str | None:

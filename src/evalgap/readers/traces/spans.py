@@ -13,6 +13,8 @@ from evalgap.readers.traces.trace import Trace, traces_table
 from evalgap.readers.traces.turns import Call, iso_time
 
 _MODEL_OPERATIONS = ("chat", "text_completion", "generate_content", "completion")
+_KINDS = ("openinference.span.kind", "gen_ai.operation.name")
+_APPLICATION_KINDS = ("AGENT", "CHAIN", "invoke_agent", "invoke_workflow")
 _MODELS = ("gen_ai.response.model", "gen_ai.request.model", "llm.model_name")
 _CONVERSATIONS = ("gen_ai.conversation.id", "session.id", "langfuse.session.id")
 _DEEPEST_MESSAGE_FIELD = 10
@@ -39,11 +41,20 @@ class Reader:
     def tables(self) -> list[Table]:
         for (name, span_id), events in self._logged.items():
             calls = self._traces[name].calls
-            logged = _call(Span(name, span_id, False, None, {}, [*events.values()], {}), {})
+            logged = _call(Span(name, span_id, None, {}, [*events.values()], {}), {})
             known = calls.setdefault(span_id, logged)
             if known.text is None:
                 known.text, known.history = logged.text, logged.history
             known.said = known.said or logged.said
+        for trace in self._traces.values():
+            prompts = [call.text for call in trace.calls.values() if call.text]
+            # A chain's input can be anything. It is the user's text if a model was sent it.
+            if (
+                (outer := trace.outer)
+                and prompts
+                and not any((outer.text or "") in p for p in prompts)
+            ):
+                outer.text = None
         return [traces_table(self._files, self._traces)]
 
     def _add(self, span: Span) -> None:
@@ -61,9 +72,10 @@ class Reader:
                 self._logged[name, span.id][repr(event)] = event
         elif _calls_a_model(attributes, span.events):
             trace.calls[span.id or len(trace.calls)] = _call(span, attributes)
-        elif _receives_a_request(attributes) and (span.is_root or trace.outer is None):
+        elif first_of(attributes, *_KINDS) in _APPLICATION_KINDS:
+            # The outermost of these spans starts first.
             outer = _call(span, attributes)
-            if span.is_root or attributes.get("gen_ai.operation.name") == "invoke_agent":
+            if trace.outer is None or (outer.time or "") < (trace.outer.time or ""):
                 trace.outer = outer
 
 
@@ -78,11 +90,6 @@ def _calls_a_model(attributes: Record, events: list[Event]) -> bool:
         return operation in _MODEL_OPERATIONS
     has_prompt = any(name.startswith(("gen_ai.input.", "gen_ai.prompt")) for name in attributes)
     return has_prompt or "gen_ai.request.model" in attributes or any(map(_is_message, events))
-
-
-def _receives_a_request(attributes: Record) -> bool:
-    kind = first_of(attributes, "openinference.span.kind", "gen_ai.operation.name")
-    return kind in ("AGENT", "CHAIN", "invoke_agent", "invoke_workflow")
 
 
 def _call(span: Span, attributes: Record) -> Call:

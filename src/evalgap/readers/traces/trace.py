@@ -67,11 +67,16 @@ def _turns(trace: Trace) -> list[list[Call]]:
     return turns or ([[trace.outer]] if trace.outer else [])
 
 
+def _likeness(call: Call, outer: Call) -> tuple[bool, ...]:
+    """How surely this is the call that answered the user."""
+    asked = outer.text or ""
+    gave_the_reply = bool(outer.said) and call.said[-1:] == outer.said[-1:]
+    return call.text is not None, call.text == asked, gave_the_reply, asked in (call.text or "")
+
+
 def _row(calls: list[Call], trace: Trace, outer: Call | None) -> Record:
     spans = {call.id for call in calls}
-    main = calls[0]
-    if outer and outer.text:
-        main = next((call for call in calls if outer.text in (call.text or "")), main)
+    main = max(calls, key=lambda call: _likeness(call, outer)) if outer else calls[0]
     own = [call for call in calls if call.text == main.text]
     # Without the application's own reply, any call's could be the one that the user saw.
     row = turn_row(own if outer and outer.said else calls)
