@@ -14,7 +14,7 @@ from evalgap.progress import progress
 from evalgap.readers import recognition
 from evalgap.readers.json_table import read_json_table
 from evalgap.readers.records import JsonRecords, Record, Records
-from evalgap.readers.rows import Reader, expecting
+from evalgap.readers.rows import Reader, expecting, without_cycle_collection
 from evalgap.readers.sources import File, open_files
 from evalgap.readers.spreadsheet import read_delimited, read_workbook
 from evalgap.readers.table import PLACE, Table
@@ -51,6 +51,7 @@ def as_list(source: Source) -> list[Source]:
     return list(source) if isinstance(source, list | tuple) else [source]
 
 
+@without_cycle_collection()
 def read_tables(source: Source, role: str, header_names: Sequence[str]) -> list[Table]:
     """The tables in files or frames. `role` names frames in messages, as in "the eval"."""
     inputs = _Inputs(header_names)

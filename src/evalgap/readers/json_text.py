@@ -15,6 +15,11 @@ MOST_NESTING = 100
 _STRING_OR_CONSTANT = re.compile(rb'("[^"\\]*+(?:\\.[^"\\]*+)*+"?)|NaN|-?Infinity', re.DOTALL)
 # Whole pairs and escaped backslashes are matched so as to be passed over.
 _SURROGATE = re.compile(rb"\\(?:\\|u[dD][89abAB]..\\u[dD][c-fC-F]..|(u[dD][89a-fA-F]..))")
+# Quick tests for whether the two slower patterns above have anything to do.
+_CONSTANTS = [re.compile(word + rb"\s*[,}\]]") for word in (b"NaN", b"Infinity")]
+_LONE_HALF = re.compile(
+    rb"\\u[dD](?:[89abAB]..(?!\\u[dD][c-fC-F])|[c-fC-F](?<![^\\]\\u[dD][89abAB]..\\u..))"
+)
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _STEPS = np.zeros(256, np.int8)
 _STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
@@ -49,9 +54,9 @@ def encoded(value: Any) -> str:
 
 def mended(data: bytes) -> bytes:
     """With null for Python's NaN and Infinity, and U+FFFD for half of a surrogate pair."""
-    if b"NaN" in data or b"Infinity" in data:
+    if any(constant.search(data) for constant in _CONSTANTS):
         data = _STRING_OR_CONSTANT.sub(lambda found: found[1] or b"null", data)
-    if b"\\" in data and re.search(rb"\\u[dD]", data):
+    if _LONE_HALF.search(data):
         data = _SURROGATE.sub(lambda found: rb"\ufffd" if found[1] else found[0], data)
     return data
 

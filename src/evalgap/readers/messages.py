@@ -15,6 +15,8 @@ _ROLES = {
     **dict.fromkeys(["tool", "function", "toolmessage", "function_call_output"], "tool"),
     **dict.fromkeys(["function_call", "reasoning"], "assistant"),
 }
+_SPEAKERS = ("user", "assistant", "system")
+_CALL_FIELDS = ("tool_calls", "function_call", "refusal")
 _CALLS = ("tool_use", "tool_call", "function_call")
 _RESULTS = ("tool_result", "tool_call_response", "function_response", "functionResponse")
 _THOUGHTS = ("reasoning", "thinking", "redacted_thinking")
@@ -113,7 +115,7 @@ def _message(item: Any) -> list[Message]:
     if not isinstance(item, dict):
         return []
     role, content = item.get("role"), item.get("content")
-    if type(content) is str and len(item) == 2 and role in ("user", "assistant", "system"):
+    if type(content) is str and role in _SPEAKERS and item.keys().isdisjoint(_CALL_FIELDS):
         return [(role, content)]
     role = _ROLES.get(str(role or item.get("from") or item.get("type")).lower())
     if role is None:

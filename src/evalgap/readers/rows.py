@@ -1,5 +1,6 @@
 """Records of uneven shape to a frame of text columns."""
 
+import gc
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -40,6 +41,18 @@ def expecting(kind: str, name: str) -> Iterator[None]:
         ) from error
 
 
+@contextmanager
+def without_cycle_collection() -> Iterator[None]:
+    """Readers keep millions of objects that form no cycles, which Python would search in vain."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def flattened(record: Record, prefix: str = "") -> Record:
     """Nested fields by dotted path."""
     flat = {}
@@ -76,7 +89,8 @@ def frame_of(rows: Iterable[Record], always: Iterable[str] = ()) -> pl.DataFrame
 
 def _column(rows: list[Record], name: str) -> pl.Series:
     values = [row.get(name) for row in rows]
-    return pl.Series([v if type(v) is str else as_text(v) for v in values], dtype=pl.String)
+    texts = [v if v is None or type(v) is str else as_text(v) for v in values]
+    return pl.Series(texts, dtype=pl.String)
 
 
 def counted(number: int, thing: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from evalgap.readers.columns import USUAL_NAMES, USUAL_OUTCOMES
 from evalgap.readers.json_text import embedded
-from evalgap.readers.messages import Message, last_turn, reply_of, request_messages
+from evalgap.readers.messages import Message, last_turn, reply_of, request_messages, text_of
 from evalgap.readers.recognition import CHAT_FIELDS, REQUEST_FIELDS
 from evalgap.readers.records import Record, Records, at, first_of
 from evalgap.readers.rows import as_text, counted
@@ -123,7 +123,8 @@ def _take_messages(fields: Record) -> tuple[str, list[Message]]:
     for name in CHAT_FIELDS:
         if isinstance(listed := _as_list(fields.get(name)), list):
             del fields[name]
-            return name, request_messages({"messages": listed, "system": fields.get("system")})
+            system = [("system", text_of(fields["system"]))] if fields.get("system") else []
+            return name, system + request_messages(listed)
     for name in REQUEST_FIELDS:
         if isinstance(request := embedded(fields.get(name)), dict):
             fields[name] = {n: v for n, v in request.items() if n not in ("messages", "input")}

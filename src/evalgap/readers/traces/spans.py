@@ -15,6 +15,7 @@ from evalgap.readers.traces.turns import Call, iso_time
 _MODEL_OPERATIONS = ("chat", "text_completion", "generate_content", "completion")
 _KINDS = ("openinference.span.kind", "gen_ai.operation.name")
 _APPLICATION_KINDS = ("AGENT", "CHAIN", "invoke_agent", "invoke_workflow")
+_OF_INTEREST = ("gen_ai", "llm", "openinference", "session", "langfuse")
 _MODELS = ("gen_ai.response.model", "gen_ai.request.model", "llm.model_name")
 _CONVERSATIONS = ("gen_ai.conversation.id", "session.id", "langfuse.session.id")
 _DEEPEST_MESSAGE_FIELD = 10
@@ -58,6 +59,8 @@ class Reader:
         return [traces_table(self._files, self._traces)]
 
     def _add(self, span: Span) -> None:
+        if not span.events and not any(key.startswith(_OF_INTEREST) for key in span.attributes):
+            return
         name = span.trace or span.id or f"span {len(self._traces) + 1}"
         trace = self._traces[name]
         attributes = flattened(span.attributes)
