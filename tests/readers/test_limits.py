@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reading import LOGS, losses, read_lines, rows, write_lines
+from reading import LOGS, losses, read_lines, rows, traffic, write_lines
 
 from evalgap.errors import InputError
 from evalgap.readers import archive, json_text, sources
@@ -68,8 +68,14 @@ def test_nan_and_lone_surrogates(table):
     assert rows(path)["text"][1] == "NaN \ufffd 😀 \\ud83d"
 
 
-def test_an_error_field_that_appears_late_still_counts(table):
-    assert losses(table(ROW * 2500 + '{"failed": 0, "error": "timeout"}'))[-2:] == [0, None]
+@pytest.mark.parametrize("error", ["timeout", {"code": 500}, True])
+def test_an_error_field_that_appears_late_still_counts(table, error):
+    late = json.dumps({"failed": 0, "error": error})
+    assert losses(table(ROW * 2500 + late))[-2:] == [0, None]
+
+
+def test_blank_lines_are_no_rows(table):
+    assert traffic(table(f"\n{ROW}\n \r\n{ROW}\n")).size == 2
 
 
 @pytest.mark.parametrize("row", [ROW, CHAT])

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from reading import LOGS, evaluation, losses, rows, write_lines
 
 from evalgap.errors import InputError
-from evalgap.readers.sources import zstd
+from evalgap.readers.archive import Archive
+from evalgap.readers.sources import File, zstd
 
 EPOCHS = LOGS / "inspect/epochs.eval"
 
@@ -31,9 +32,6 @@ def saved(tmp_path, *logs):
 def header(path):
     if path.suffix == ".json":
         return json.loads(path.read_text())
-    from evalgap.readers.archive import Archive
-    from evalgap.readers.sources import File
-
     with path.open("rb") as stream:
         return json.loads(Archive(File(path.name, path), stream).read("header.json"))
 
@@ -93,6 +91,10 @@ def test_a_second_scoring_hides_no_failure(tmp_path):
     logs = [log([value], spec={"task_id": "t", "created": value}) for value in (1, 0)]
     logs[1]["eval"]["created"] = 2
     assert sorted(losses(saved(tmp_path, *logs), failed="s")) == [0, 1]
+
+
+def test_an_id_that_is_used_twice_hides_no_failure(tmp_path):
+    assert losses(saved(tmp_path, log([1, 0], id="same")), failed="s") == [1, 0]
 
 
 def test_ids_are_per_task_across_files(tmp_path):

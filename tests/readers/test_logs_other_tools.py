@@ -57,6 +57,10 @@ def test_a_renamed_lm_eval_file_is_no_new_evidence(tmp_path):
     assert "reruns" in found.notes[0]
 
 
+def test_lm_eval_ids_are_per_task():
+    assert evaluation(LOGS / "lm_eval", passed="acc", failed="exact_match,whole").items.height == 10
+
+
 def test_lm_eval_folders_of_two_models_are_not_pooled(tmp_path):
     for folder in ("lab__small", "lab__large"):
         (tmp_path / folder).mkdir()

@@ -75,6 +75,13 @@ def test_an_object_of_unknown_layout_is_not_one_row(tmp_path):
         rows(write_lines(tmp_path / "t.json", [{"rows": [{"text": "a"}], "count": 1}]))
 
 
+@pytest.mark.parametrize("remark", ["# exported today", "```json"])
+def test_json_under_a_remark_is_not_a_table_of_one_column(tmp_path, remark):
+    (tmp_path / "t.jsonl").write_text(remark + '\n{"text": "a"}\n')
+    with pytest.raises(InputError, match="line 1"):
+        rows(tmp_path / "t.jsonl")
+
+
 def test_plain_tables_load_no_reader_of_logs(tmp_path):
     path = write_lines(tmp_path / "t.jsonl", [{"text": "a"}] * 2)
     code = (

@@ -120,7 +120,7 @@ def test_a_messages_column_in_any_kind_of_table(tmp_path):
     expected = rows(write_lines(tmp_path / "c.jsonl", records))
     frame = pd.DataFrame(records)
     frame.to_parquet(tmp_path / "c.parquet")
-    frame.to_csv(tmp_path / "repr.csv", index=False)
+    frame.to_csv(tmp_path / "repr.csv", index=False, header=["Messages", "ID"])
     frame.assign(messages=frame.messages.map(json.dumps)).to_csv(tmp_path / "c.csv", index=False)
     files = [tmp_path / name for name in ("c.parquet", "repr.csv", "c.csv")]
     for source in (frame, pl.DataFrame(records), *files):

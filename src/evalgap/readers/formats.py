@@ -1,9 +1,10 @@
 """Recognise an input from its content, and read it."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any, TypeAlias
 
@@ -34,6 +35,8 @@ _KINDS = {
 }
 _ROWS_THAT_SHOW_THE_FORMAT = 20
 _BATCH_ROWS = 4096
+# Read as a table of one column, this would give rows of nonsense and no complaint.
+_JSON_UNDER_A_REMARK = re.compile(r'(#|//|```).*\n\s*[{\[]\s*["{]')
 
 
 class _NoRecords(InputError):
@@ -98,10 +101,12 @@ class _Inputs:
             raise InputError(f"{os.fspath(path)} holds no records. {skipped[-1]}")
 
     def add_table(self, table: Table) -> None:
-        if recognition.may_be_traces(table.columns):
+        spellings = recognition.usual_spellings(table.columns)
+        if recognition.may_be_traces([spellings.get(name, name) for name in table.columns]):
+            rows = table.rows.drop(PLACE).rename(spellings)
             with table.reading():
-                top = table.rows.drop(PLACE).head(_ROWS_THAT_SHOW_THE_FORMAT).collect()
-            if self._add_traces(top.to_dicts(), _TableRecords(table)):
+                top = rows.head(_ROWS_THAT_SHOW_THE_FORMAT).collect()
+            if self._add_traces(top.to_dicts(), _TableRecords(replace(table, rows=rows))):
                 return
         self._plain.append(table)
 
@@ -116,15 +121,18 @@ class _Inputs:
             self._add_archive(file)
         elif start.startswith(b"\xd0\xcf\x11\xe0"):
             self.add_table(read_workbook(file, self._header_names))
-        elif text := (
-            file.text if file.is_small else start.decode("utf-8-sig", "replace")
-        ).lstrip():
-            if text.startswith(("{", "[")):
-                self._add_json(JsonRecords(file))
-            else:
-                self.add_table(read_delimited(file, self._header_names))
         else:
+            self._add_text(
+                file, file.text if file.is_small else start.decode("utf-8-sig", "replace")
+            )
+
+    def _add_text(self, file: File, text: str) -> None:
+        if not (text := text.lstrip()):
             raise InputError(f"{file.name} is empty. Check the step that wrote it.")
+        if text.startswith(("{", "[")) or _JSON_UNDER_A_REMARK.match(text):
+            self._add_json(JsonRecords(file))
+        else:
+            self.add_table(read_delimited(file, self._header_names))
 
     def _add_archive(self, file: File) -> None:
         from evalgap.readers.archive import Archive
@@ -175,7 +183,7 @@ class _TableRecords:
 
     def __iter__(self) -> Iterator[Record]:
         with self.table.reading(), progress(f"Reading {self.name}") as advance:
-            for batch in self.table.rows.drop(PLACE).collect_batches(chunk_size=_BATCH_ROWS):
+            for batch in self.table.rows.collect_batches(chunk_size=_BATCH_ROWS):
                 yield from batch.iter_rows(named=True)
                 advance(batch.height)
 

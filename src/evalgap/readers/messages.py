@@ -117,7 +117,7 @@ def _message(item: Any) -> list[Message]:
     role, content = item.get("role"), item.get("content")
     if type(content) is str and role in _SPEAKERS and item.keys().isdisjoint(_CALL_FIELDS):
         return [(role, content)]
-    role = _ROLES.get(str(role or item.get("from") or item.get("type")).lower())
+    role = _ROLES.get(str(role or item.get("from") or item.get("type")).strip().lower())
     if role is None:
         inner = item.get("message") or item.get("kwargs")
         return _message(inner) if isinstance(inner, dict) else []

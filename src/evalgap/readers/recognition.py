@@ -56,6 +56,13 @@ def trace_format(record: Record) -> str | None:
     return "chat" if chat_field(record) else None
 
 
+def usual_spellings(columns: Collection[str]) -> dict[str, str]:
+    """For headers that a spreadsheet's user has retyped in another case."""
+    telling = (*CHAT_FIELDS, *_LANGFUSE_TRACE_FIELDS, "id", "timestamp", "input", "output")
+    typed = {name.strip().lower(): name for name in columns}
+    return {typed[n.lower()]: n for n in telling if n.lower() in typed and n not in columns}
+
+
 def may_be_traces(columns: Collection[str]) -> bool:
     """Whether a table is worth a look at its first rows."""
     holders = {*CHAT_FIELDS, *REQUEST_FIELDS, "context"}

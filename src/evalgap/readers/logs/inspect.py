@@ -20,8 +20,14 @@ _ATTACHMENT = re.compile(r"attachment://(\w+)")
 class _Run:
     name: str
     header: Record
-    rows: dict[tuple[str, int], Record]
+    rows: dict[tuple[Any, ...], Record]
+    # The bare key of each part of a dictionary score.
     keys: dict[str, str]
+
+    def keep(self, row: Record) -> None:
+        """A second result for one sample and epoch is a repeat, and replaces nothing."""
+        key = row["id"], row["epoch"]
+        self.rows[(*key, len(self.rows)) if key in self.rows else key] = row
 
 
 class Reader:
@@ -36,7 +42,7 @@ class Reader:
             run = _Run(records.name, header, {}, {})
             for sample in samples:
                 row = _row(sample, run.keys)
-                run.rows[row["id"], row["epoch"]] = row
+                run.keep(row)
             if not run.rows and log.get("status") == "success":
                 raise InputError(
                     f"{run.name} holds no samples. Run the eval again without --no-log-samples."
@@ -64,7 +70,7 @@ def _latest(tries: list[_Run]) -> _Run:
                 last.rows[key] = row
             elif _scores(row) and _scores(row) != _scores(kept):
                 # Run or scored anew, so neither result may hide the other.
-                last.rows[f"{key[0]}\n{run.name}", key[1]] = row
+                last.keep(row)
     return last
 
 

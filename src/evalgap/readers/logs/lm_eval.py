@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,44 +21,61 @@ _NOT_METRICS = {
 }
 
 
+@dataclass
+class _Samples:
+    name: str
+    rows: list[Record]
+    short_names: dict[str, str]
+    notes: list[str]
+
+
 class Reader:
     def __init__(self) -> None:
-        self._tables: list[Table] = []
-        self._documents_of_unknown_models: set[str] = set()
+        self._files: list[_Samples] = []
+        # The task's name is only in the file's name, which a copy may have lost.
+        self._documents_of_unknown_tasks: set[str] = set()
 
     def add(self, records: Records) -> None:
         path = Path(records.name)
         named = _FILE_NAME.match(path.name)
         task = named[1] if named else path.stem
-        summary = _summary(path.with_name(f"results_{named[2]}.json")) if named else {}
-        stated = at(summary, "results", task) or {}
-        rows, short_names = _rows(records, stated)
+        summary = _summary(path.parent, named[2]) if named else {}
+        rows, short_names = _rows(records, at(summary, "results", task) or {})
         model = _model(summary, path)
         for row in rows:
             row.update(task=task, model=model)
+        if not named:
+            self._documents_of_unknown_tasks.update(row[REPEAT_OF] for row in rows)
         notes = _notes(records.name, rows, at(summary, "n-samples", task, "effective"))
-        table = results_table(
-            records.name, rows, categories=["doc."], short_names=short_names, notes=notes
-        )
-        if model is None:
-            documents = {row[REPEAT_OF] for row in rows}
-            if not documents.isdisjoint(self._documents_of_unknown_models):
-                note = (
+        self._files.append(_Samples(records.name, rows, short_names, notes))
+
+    def tables(self) -> list[Table]:
+        of_unknown_models: set[str] = set()
+        for file in self._files:
+            for row in file.rows:
+                if row[REPEAT_OF] not in self._documents_of_unknown_tasks:
+                    row[REPEAT_OF] = f"{row['task']} {row['id']}"
+            documents = {row[REPEAT_OF] for row in file.rows if row["model"] is None}
+            if documents & of_unknown_models:
+                file.notes.append(
                     "Several files hold the same documents, and no results_*.json beside them "
                     "names their models. They count as reruns of one model."
                 )
-                table = replace(table, notes=(*table.notes, note))
-            self._documents_of_unknown_models |= documents
-        self._tables.append(table)
+            of_unknown_models |= documents
+        return [
+            results_table(
+                f.name, f.rows, categories=["doc."], short_names=f.short_names, notes=f.notes
+            )
+            for f in self._files
+        ]
 
-    def tables(self) -> list[Table]:
-        return self._tables
 
-
-def _summary(path: Path) -> Record:
-    if not path.is_file():
-        return {}
-    return next(iter(JsonRecords(next(open_files(path))).head(1)), {})
+def _summary(folder: Path, time: str) -> Record:
+    """The run's results file, which --output_path can rename but for its time."""
+    for path in sorted(folder.glob(f"*_{time}.json")):
+        if not _FILE_NAME.match(path.name):
+            return next(iter(JsonRecords(next(open_files(path))).head(1)), {})
+    return {}
 
 
 def _model(summary: Record, path: Path) -> str | None:
@@ -115,7 +132,6 @@ def _row(line: Record) -> Record:
         "id": line["doc_id"],
         **prompt_turn(prompt).columns(),
         "reply": reply if is_generated else None,
-        # The task's name is only in the file's name, which a copy may have lost.
         REPEAT_OF: fingerprint(line["doc_id"], document, prompt if not document else None),
         **flattened({"doc": document}),
     }

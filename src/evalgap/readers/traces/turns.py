@@ -117,8 +117,8 @@ def traffic_table(files: list[str], rows: Iterable[Record], notes: Iterable[str]
     notes = list(notes)
     if unseen := frame["text"].null_count():
         notes.append(
-            f"In {name}, the user's text in {counted(unseen, 'turn')} was redacted or not "
-            "captured. Such turns still count as traffic."
+            f"In {name}, the user's text in {counted(unseen, 'turn')} was redacted, not "
+            "captured or unreadable. Such turns still count as traffic."
         )
     if shortened := frame["text"].str.contains(_SHORTENED, literal=True).sum():
         notes.append(f"In {name}, LiteLLM shortened the text of {counted(int(shortened), 'turn')}.")
