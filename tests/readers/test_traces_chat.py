@@ -38,6 +38,13 @@ def test_the_standard_columns_and_the_other_fields(tmp_path):
     }
 
 
+def test_metadata_goes_by_its_bare_name_too(tmp_path):
+    record = chat("u:hi", metadata={"topic": "a", "failed": 0, "text": "x"})
+    found = rows(write_lines(tmp_path / "c.jsonl", [record]))
+    assert found.select("topic", "text").row(0) == ("a", "hi")
+    assert "failed" not in found
+
+
 def test_users_who_say_the_same_are_separate_rows(read):
     found = read(*[chat("u:hi a:hello")] * 3)
     assert (found.size, found.conversations) == (3, None)

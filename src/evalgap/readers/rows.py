@@ -1,6 +1,7 @@
 """Records of uneven shape to a frame of text columns."""
 
 import gc
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -11,7 +12,7 @@ import polars as pl
 from evalgap.errors import InputError, quote
 from evalgap.readers.json_text import encoded
 from evalgap.readers.records import Record, Records
-from evalgap.readers.table import PLACE, Table
+from evalgap.readers.table import PLACE, Table, plain_name
 
 # Fields whose names differ in every record would otherwise take memory by the square of the rows.
 MOST_FIELDS = 500
@@ -91,6 +92,15 @@ def _column(rows: list[Record], name: str) -> pl.Series:
     values = [row.get(name) for row in rows]
     texts = [v if v is None or type(v) is str else as_text(v) for v in values]
     return pl.Series(texts, dtype=pl.String)
+
+
+def free_names(wishes: Iterable[tuple[str, str]], taken: set[str]) -> dict[str, str]:
+    """Grant each column the name that it wishes for, unless that is taken or wished for twice."""
+    wishes = list(wishes)
+    counts = Counter(plain_name(short) for _, short in wishes)
+    free = {short for short, count in counts.items() if short and count == 1} - taken
+    taken.update(counts)
+    return {short: column for column, short in wishes if plain_name(short) in free}
 
 
 def counted(number: int, thing: str) -> str:

@@ -11,7 +11,7 @@ import polars as pl
 from evalgap.errors import InputError
 from evalgap.readers.columns import USUAL_OUTCOMES
 from evalgap.readers.records import Record
-from evalgap.readers.rows import frame_of
+from evalgap.readers.rows import frame_of, free_names
 from evalgap.readers.table import REPEAT_OF, Table, plain_name
 
 SCORES = "scores."
@@ -42,14 +42,14 @@ def results_table(
     unused = [column for column in ("reply", "history") if frame[column].is_null().all()]
 
     taken = {plain_name(column) for column in (*frame.columns, REPEAT_OF)}
-    aliases = _free(((score, score.removeprefix(SCORES)) for score in scores), taken)
+    aliases = free_names(((score, score.removeprefix(SCORES)) for score in scores), taken)
     # Under its full name, a score that happens to be called `loss` fixes no direction.
     offered = {column: short for short, column in aliases.items()}
     offered = {c: short for c, short in offered.items() if plain_name(short) not in USUAL_OUTCOMES}
-    aliases |= _free(((SCORES + full, short) for full, short in (short_names or {}).items()), taken)
+    aliases |= free_names(((SCORES + full, short) for full, short in (short_names or {}).items()), taken)
     for prefix in categories:
         found = (column for column in frame.columns if column.startswith(prefix))
-        aliases |= _free(((column, column.removeprefix(prefix)) for column in found), taken)
+        aliases |= free_names(((column, column.removeprefix(prefix)) for column in found), taken)
     copies = [frame[column].alias(short) for short, column in aliases.items()]
     return Table(
         name,
@@ -59,15 +59,6 @@ def results_table(
         subjects=subjects,
         notes=tuple(notes),
     )
-
-
-def _free(wishes: Iterable[tuple[str, str]], taken: set[str]) -> dict[str, str]:
-    """Grant each column the name that it wishes for, unless that is taken or wished for twice."""
-    wishes = list(wishes)
-    counts = Counter(plain_name(short) for _, short in wishes)
-    free = {short for short, count in counts.items() if short and count == 1} - taken
-    taken.update(counts)
-    return {short: column for column, short in wishes if plain_name(short) in free}
 
 
 def check_missing(count: int, name: str) -> None:

@@ -8,13 +8,15 @@ from statistics import fmean
 from typing import Any
 
 import msgspec
+import polars as pl
 
 from evalgap.errors import InputError
+from evalgap.readers.columns import USUAL_NAMES, USUAL_OUTCOMES
 from evalgap.readers.json_text import encoded
 from evalgap.readers.messages import Turn, history_json, said_by_assistant
 from evalgap.readers.records import Record
-from evalgap.readers.rows import counted, flattened, frame_of
-from evalgap.readers.table import Table
+from evalgap.readers.rows import counted, flattened, frame_of, free_names
+from evalgap.readers.table import Table, plain_name
 
 _STANDARD = ("id", "text", "reply", "history", "conversation_id", "time", "model")
 _REDACTED = frozenset(["__REDACTED__", "redacted-by-litellm", "REDACTED_BY_LITELM", "[REDACTED]"])
@@ -123,7 +125,17 @@ def traffic_table(files: list[str], rows: Iterable[Record], notes: Iterable[str]
     if shortened := frame["text"].str.contains(_SHORTENED, literal=True).sum():
         notes.append(f"In {name}, LiteLLM shortened the text of {counted(int(shortened), 'turn')}.")
     unused = [column for column in _STANDARD if column != "text" and frame[column].is_null().all()]
-    return Table(name, frame.drop(unused).lazy(), place_word="turn", notes=tuple(notes))
+    frame = _with_bare_metadata(frame.drop(unused))
+    return Table(name, frame.lazy(), place_word="turn", notes=tuple(notes))
+
+
+def _with_bare_metadata(frame: pl.DataFrame) -> pl.DataFrame:
+    """As in eval logs, so that one name serves --by on both. It never takes on a usual role."""
+    usual = [name for names in USUAL_NAMES.values() for name in names]
+    taken = set(map(plain_name, [*frame.columns, *usual, *USUAL_OUTCOMES, "error"]))
+    wishes = [(name, name.removeprefix("metadata.")) for name in frame.columns]
+    bare = free_names(wishes, taken)
+    return frame.hstack([frame[column].alias(short) for short, column in bare.items()])
 
 
 def _with_distinct_ids(rows: Iterable[Record]) -> Iterator[Record]:
