@@ -1,6 +1,5 @@
 """The table that every eval log becomes."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from hashlib import blake2b
 from typing import Any
@@ -46,7 +45,9 @@ def results_table(
     # Under its full name, a score that happens to be called `loss` fixes no direction.
     offered = {column: short for short, column in aliases.items()}
     offered = {c: short for c, short in offered.items() if plain_name(short) not in USUAL_OUTCOMES}
-    aliases |= free_names(((SCORES + full, short) for full, short in (short_names or {}).items()), taken)
+    aliases |= free_names(
+        ((SCORES + full, short) for full, short in (short_names or {}).items()), taken
+    )
     for prefix in categories:
         found = (column for column in frame.columns if column.startswith(prefix))
         aliases |= free_names(((column, column.removeprefix(prefix)) for column in found), taken)
