@@ -13,7 +13,7 @@ import polars as pl
 from evalgap.errors import InputError
 from evalgap.progress import progress
 from evalgap.readers import recognition
-from evalgap.readers.json_table import read_json_table
+from evalgap.readers.json_table import plain_table
 from evalgap.readers.records import JsonRecords, Record, Records
 from evalgap.readers.rows import Reader, expecting, without_cycle_collection
 from evalgap.readers.sources import File, open_files
@@ -157,7 +157,7 @@ class _Inputs:
         if found := recognition.log_format(top[0]):
             self._add_records(f"logs.{found}", records)
         elif not self._add_traces(top, records):
-            self._plain.append(read_json_table(records))
+            self._plain.append(plain_table(records))
 
     def _add_traces(self, top: list[Record], records: Records) -> bool:
         found = next(filter(None, map(recognition.trace_format, top)), None)

@@ -8,8 +8,9 @@ import polars as pl
 
 from evalgap.errors import InputError, quote_some
 from evalgap.readers import json_text
+from evalgap.readers.columns import USUAL_OUTCOMES
 from evalgap.readers.records import JsonRecords, Record
-from evalgap.readers.sources import MIB
+from evalgap.readers.sources import MIB, File
 from evalgap.readers.table import PLACE, Table
 
 RECORDS_THAT_NAME_THE_FIELDS = 2000
@@ -17,7 +18,14 @@ _ONE_OPENER = bytes.maketrans(b"{", b"[")
 _NOT_OPENERS = bytes(set(range(256)) - set(b"[{\n"))
 
 
-def read_json_table(records: JsonRecords) -> Table:
+def read_json_table(file: File) -> Table:
+    """For content that is known to be JSON Lines, however few."""
+    records = JsonRecords(file)
+    records.is_lines = True
+    return plain_table(records)
+
+
+def plain_table(records: JsonRecords) -> Table:
     file = records.file
     is_lazy = records.is_lines and not file.is_small
 
@@ -57,7 +65,8 @@ def _read_whole(records: JsonRecords) -> pl.LazyFrame:
 def _holds_a_table(record: Record) -> bool:
     values = record.values()
     has_rows = any(isinstance(v, list) and v and isinstance(v[0], dict) for v in values)
-    return (has_rows and "text" not in record) or all(isinstance(v, dict | list) for v in values)
+    is_a_row = not record.keys().isdisjoint(("text", *USUAL_OUTCOMES))
+    return (has_rows and not is_a_row) or all(isinstance(v, dict | list) for v in values)
 
 
 def _scan_large(records: JsonRecords) -> pl.LazyFrame:
