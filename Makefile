@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test
+.PHONY: install demo test bench
 
 install: .venv/.installed
 
@@ -23,3 +23,20 @@ test: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q
+
+# The benchmarks read public labelled data from DATA; docs/benchmarks.md lists the files.
+DATA ?= ../shared/data
+PEERS_PYTHON ?= python3.12
+PEERS := .venv-peers/bin/python
+
+.venv-peers/.installed: benchmarks/peers.txt
+	$(PEERS_PYTHON) -m venv .venv-peers
+	$(PEERS) -m pip install --quiet --disable-pip-version-check -r benchmarks/peers.txt
+	touch $@
+
+bench: .venv/.installed-dev .venv-peers/.installed
+	$(BIN)/python benchmarks/labels.py $(DATA) $(PEERS)
+	$(BIN)/python benchmarks/label_ideas.py $(DATA)
+	$(BIN)/python benchmarks/miss_rates.py $(DATA)
+	$(BIN)/python benchmarks/speed.py $(PEERS)
+	$(BIN)/python benchmarks/scale.py

@@ -54,7 +54,7 @@ def print_row(*cells):
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
-def main(data, peers_python, runs=1000):
+def main(data, peers_python, runs=500):
     rates = {name: list(population(data, name))[1].mean() for name in POPULATIONS}
 
     def report(title, found, labels, measure=lambda lower, upper: upper - lower):

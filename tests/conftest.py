@@ -1,4 +1,6 @@
 import json
+import os
+import subprocess
 import sys
 from typing import NamedTuple
 
@@ -38,3 +40,33 @@ class Run(NamedTuple):
     @property
     def prose(self):
         return " ".join(self.out.split())
+
+
+@pytest.fixture(scope="module")
+def scheduler(tmp_path_factory):
+    """A real Dask scheduler with two worker processes, all on 127.0.0.1."""
+    from distributed import Client
+
+    folder = tmp_path_factory.mktemp("cluster")
+    meeting = ["--scheduler-file", str(folder / "scheduler.json"), "--host", "127.0.0.1"]
+    local = [*meeting, "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    roles = [["scheduler", "--port", "0"], *[["worker", "--no-nanny", "--nthreads", "1"]] * 2]
+    environment = os.environ | {"DASK_TEMPORARY_DIRECTORY": str(folder)}
+    processes = [
+        subprocess.Popen(
+            [sys.executable, "-m", "dask", *role, *local],
+            cwd=folder,
+            env=environment,
+            stderr=subprocess.DEVNULL,
+        )
+        for role in roles
+    ]
+    try:
+        with Client(scheduler_file=str(folder / "scheduler.json"), timeout=120) as client:
+            client.wait_for_workers(2, 120)
+            address = client.scheduler.address
+        yield address
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()

@@ -144,7 +144,7 @@ def test_a_sheet_saved_under_another_name_finds_its_design(run):
         ("audit eval.csv --max-risk 1", "--max-risk is '1'"),
         ("audit eval.csv --confidence 5%", "--confidence is '5%'"),
         ("audit eval.csv --text promt", "no column 'promt'"),
-        ("audit eval.csv --by topic", "Add --traffic FILE"),
+        ("audit eval.csv --by topic", "Add --traffic."),
         ("audit eval.csv --traffic traffic.jsonl --by tpic --regions-out out.csv", "one of: 'id'"),
         (
             "audit eval.csv --traffic traffic.jsonl --by topic --regions-out no/out.csv",

@@ -8,6 +8,7 @@ import pytest
 pytest.importorskip("torch")
 pytest.importorskip("transformers")
 
+import evalgap
 from evalgap.errors import InputError
 from evalgap.probes.extractor import Activations, Extractor
 from evalgap.probes.linear import count
@@ -193,3 +194,16 @@ def test_a_damaged_journal_says_how_to_go_on(tmp_path, traffic, probe):
     (tmp_path / "out.csv.resume").write_text("not a database " * 20)
     with pytest.raises(InputError, match="--restart"):
         score_probe(traffic, probe, output=tmp_path / "out.csv")
+
+
+def test_a_cluster_gives_the_local_scores(traffic, probe, scheduler):
+    local, remote = (score_probe(traffic, probe, scheduler=s).scores for s in (None, scheduler))
+    assert np.array_equal(local, remote, equal_nan=True)
+
+
+def test_an_audit_scores_tables_that_have_no_scores_yet(labelled, probe):
+    rows = labelled.select("text", failed=pl.int_range(pl.len()) % 3 == 0)
+    scored = score_probe(rows, probe).table.collect()
+    direct, prepared = (evalgap.audit(t, t, probe=probe, embedder="none") for t in (rows, scored))
+    assert direct.probe == prepared.probe
+    assert direct.probe.flag_rate.estimate == scored["probe_flag"].mean()

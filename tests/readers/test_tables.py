@@ -31,7 +31,8 @@ SAVED = {
     "words": CLEAN.replace("0.5", "50%").replace("é,1", "é, Yes").replace(",0\n", ",NO\n").encode(),
     "verdict words": CLEAN.replace("é,1", "é,FAIL").replace('",\n', '",N/A\n').encode(),
     "compressed": gzip.compress(CLEAN.encode()),
-    "json lines": b'{"id":1,"failed":0.5}\n\n{"id":"b","failed":1}\n{"failed":0}\n{"failed":NaN}',
+    "json lines": b'{"id":1,"failed":0.5}\n\n{"id":"b","failed":true}\n{"failed":0}\n'
+    b'{"failed":NaN}',
     "json array": b'[{"id":1,"failed":0.5},{"id":2,"failed":1},{"id":3,"failed":0},{"id":4}]',
 }
 
@@ -112,3 +113,9 @@ def test_any_text_survives_a_delimited_file(texts, delimiter):
     content = table.write_csv(separator=delimiter, include_bom=True).encode()
     read = read_delimited(File("file", content), ["failed"]).rows.collect()
     assert read.select("text", "failed").equals(table)
+
+
+def test_a_field_that_starts_late_in_a_large_file_is_seen(tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "MOST_HAND_SAVED_BYTES", 0)
+    late = b'{"failed":0,"conversation_id":"one"}\n'
+    assert summary(tmp_path, b'{"failed":0}\n' * 3000 + late * 40_000).items == 3001

@@ -72,13 +72,13 @@ def test_traffic_whose_text_is_missing_is_not_vouched_for():
 def test_own_embeddings_show_what_the_words_do_not(tmp_path):
     def embedded(table, share):
         rng = np.random.default_rng(len(table))
-        vectors = rng.normal(size=(len(table), 8))
-        vectors[rng.random(len(table)) < share] = vectors[0] * 0 + 9
+        vectors = rng.normal(size=(len(table), 64))
+        vectors[rng.random(len(table)) < share] += 2
         return table.with_columns(vector=pl.Series([str(row) for row in vectors.tolist()]))
 
     embedded(chatter(2500, 2), 0.2).write_csv(tmp_path / "traffic.csv")
     report = evalgap.audit(embedded(EVAL, 0), tmp_path / "traffic.csv", embedding="vector")
-    assert report.deployment.upper > 0.2
+    assert [spot.traffic_share for spot in report.blind_spots] == pytest.approx([0.2], abs=0.04)
     with pytest.raises(InputError, match="Both sides need it"):
         evalgap.audit(EVAL, tmp_path / "traffic.csv", embedding="vector")
 

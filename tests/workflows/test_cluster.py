@@ -1,15 +1,10 @@
-"""Against a real scheduler and two worker processes, all on 127.0.0.1."""
-
 import os
-import subprocess
-import sys
 import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
-from distributed import Client
 from support import results
 
 import evalgap
@@ -20,33 +15,6 @@ from evalgap.readers.formats import read_tables
 
 ROWS = 200_000
 EVAL = results(3, 600, topic=[0, 1] * 300)
-
-
-@pytest.fixture(scope="module")
-def scheduler(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cluster")
-    meeting = ["--scheduler-file", str(folder / "scheduler.json"), "--host", "127.0.0.1"]
-    local = [*meeting, "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    roles = [["scheduler", "--port", "0"], *[["worker", "--no-nanny", "--nthreads", "1"]] * 2]
-    environment = os.environ | {"DASK_TEMPORARY_DIRECTORY": str(folder)}
-    processes = [
-        subprocess.Popen(
-            [sys.executable, "-m", "dask", *role, *local],
-            cwd=folder,
-            env=environment,
-            stderr=subprocess.DEVNULL,
-        )
-        for role in roles
-    ]
-    try:
-        with Client(scheduler_file=str(folder / "scheduler.json"), timeout=120) as client:
-            client.wait_for_workers(2, 120)
-            address = client.scheduler.address
-        yield address
-    finally:
-        for process in processes:
-            process.kill()
-            process.wait()
 
 
 @pytest.fixture

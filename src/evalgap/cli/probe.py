@@ -107,6 +107,7 @@ def score(
     activations: Activations = None,
     restart: Annotated[bool, Option("--restart", help="Discard an unfinished run.")] = False,
     trust_remote_code: TrustRemoteCode = False,
+    scheduler: options.Scheduler = None,
     json: options.Json = False,
 ) -> None:
     """Add a probe's score and flag to every row. Run it again to go on after a kill."""
@@ -122,6 +123,7 @@ def score(
         activations=activations,
         restart=restart,
         trust_remote_code=trust_remote_code,
+        scheduler=scheduler,
     )
     if json:
         options.print_json(result.to_dict())

@@ -15,6 +15,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from evalgap.errors import InputError
+from evalgap.readers.links import linked_groups
 from evalgap.stats.interval import Integers
 
 CALIBRATION_SHARE, CHOOSING_SHARE = 0.3, 0.2
@@ -35,7 +36,7 @@ def split(
 ) -> Split:
     """Rows with equal `inputs` are duplicates. Equal values in a link keep rows together."""
     rng = np.random.default_rng(seed)
-    sets = _linked_sets([inputs, *links])
+    sets = linked_groups([inputs, *links], len(inputs))
     rows = pl.DataFrame({"input": inputs, "state": states, "set": sets}).with_row_index("row")
     rows = rows.unique(["input", "state"], keep="first", maintain_order=True)
     rows = rows[rng.permutation(len(rows))]
@@ -70,21 +71,6 @@ def split(
 def text_key(texts: pl.Series) -> pl.Series:
     """Texts that differ only in case, spacing or Unicode form are not independent draws."""
     return texts.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", "")
-
-
-def _linked_sets(keys: Sequence[pl.Series]) -> Integers:
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    count = len(keys[0])
-    row = pl.int_range(count)
-    first = pl.when(pl.col("key").is_null()).then(row).otherwise(pl.col("row").min().over("key"))
-    firsts = np.concatenate(
-        [key.to_frame("key").with_columns(row=row).select(first).to_series() for key in keys]
-    )
-    edges = (np.tile(np.arange(count), len(keys)), firsts)
-    graph = coo_array((np.ones(len(firsts)), edges), shape=(count, count))
-    return connected_components(graph, directed=False)[1].astype(np.int64)
 
 
 def _numbers(rows: pl.DataFrame) -> Integers:

@@ -99,14 +99,18 @@ def pick_rows(tables: list[Table], where: Where, option: str) -> list[Table]:
                 f"{names_of(tables)} has no row whose {quote(name)} is {quote(absent[0])}. Give "
                 f"{option} one of: {quote_some(offered)}."
             )
-        wanted = _keys(values)
-        tables = [
-            replace(
-                table, rows=table.rows.filter(cells.key(cells.text(table, column)).is_in(wanted))
-            )
-            for table, column in zip(tables, columns, strict=True)
-        ]
+        pairs = zip(tables, columns, strict=True)
+        tables = [_matching(table, column, _keys(values)) for table, column in pairs]
     return tables
+
+
+def _matching(table: Table, column: str, keys: list[str]) -> Table:
+    value = cells.text(table, column)
+    kept = cells.key(value).is_in(keys)
+    if table.scores is not None and "text" in table.columns:
+        # Nothing is known of the samples that an interrupted run never reached. They may belong.
+        kept |= value.is_null() & table.column("text").is_null()
+    return replace(table, rows=table.rows.filter(kept))
 
 
 def has_value(offered: Sequence[str], value: str) -> bool:

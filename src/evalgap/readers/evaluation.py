@@ -1,15 +1,16 @@
 """Eval results, with the repeats of each item tied together."""
 
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import polars as pl
 
 from evalgap.errors import InputError, quote, quote_some
 from evalgap.readers import cells
 from evalgap.readers.columns import SEPARATOR, Columns, distinct, pick_rows
+from evalgap.readers.links import linked_groups
 from evalgap.readers.losses import Outcome, choose_outcomes, read_losses
 from evalgap.readers.table import PLACE, REPEAT_OF, Table, names_of, plain_name
 
@@ -37,12 +38,14 @@ def loss_range() -> dict[str, pl.Expr]:
     return {"rate": loss.mean(), "low": loss.fill_null(0).mean(), "high": loss.fill_null(1).mean()}
 
 
-def read_evaluation(tables: list[Table], columns: Columns, *, pool: bool = False) -> Evaluation:
+def read_evaluation(
+    tables: list[Table], columns: Columns, *, pool: bool = False, others: Sequence[Table] = ()
+) -> Evaluation:
     """With `pool`, results of several models are acceptable."""
     tables = pick_rows(tables, columns.where, "--where")
     if not pool:
         _refuse_mixtures(tables, columns)
-    outcomes = choose_outcomes(tables, columns)
+    outcomes = choose_outcomes(tables, columns, others)
     parts = [_records(table, outcomes[n], columns, n) for n, table in enumerate(tables)]
     records = pl.concat(parts, how="diagonal")
     if records.is_empty():
@@ -51,9 +54,10 @@ def read_evaluation(tables: list[Table], columns: Columns, *, pool: bool = False
         )
     if columns.unit == "conversation" and "conversation" in records:
         records = records.with_columns(loss=conversation_loss())
-    records = records.with_columns(item=_item_numbers(records))
+    links = [records[link] for link in _LINKS if link in records]
+    records = records.with_columns(item=linked_groups(links, records.height))
     notes = [note for table in tables for note in table.notes]
-    if not set(_LINKS).intersection(records.columns):
+    if not links:
         notes.append(
             "The eval has no id or text, so each row counts as a separate item. If rows repeat, "
             "name the column that shows it with --cluster."
@@ -115,27 +119,3 @@ def conversation_loss() -> pl.Expr:
     loss = pl.col("loss")
     worst = pl.when((loss.max() == 1) | ~loss.has_nulls()).then(loss.max()).over("conversation")
     return pl.when(pl.col("conversation").is_null()).then(loss).otherwise(worst)
-
-
-def _item_numbers(records: pl.DataFrame) -> pl.Series:
-    """The groups that shared ids, texts and clusters join records into, directly or not."""
-    rows = records.with_row_index("row")
-    own = rows["row"].to_numpy()
-    firsts = [
-        rows.select(pl.when(pl.col(link).is_not_null()).then(pl.min("row").over(link)))
-        .to_series()
-        .fill_null(rows["row"])
-        .to_numpy()
-        for link in _LINKS
-        if link in records
-    ]
-    firsts = [first for first in firsts if (first != own).any()] or [own]
-    group = np.minimum.reduce(firsts)
-    if any((group[first] != group).any() for first in firsts):
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
-
-        ends = np.tile(own, len(firsts)), np.concatenate(firsts)
-        links = coo_array((np.ones(len(ends[0])), ends), shape=(len(own), len(own)))
-        group = connected_components(links, directed=False)[1]
-    return pl.Series(np.unique(group, return_inverse=True)[1])

@@ -13,7 +13,9 @@ from evalgap.readers.records import JsonRecords, Record
 from evalgap.readers.sources import MIB, File
 from evalgap.readers.table import PLACE, Table
 
-RECORDS_THAT_NAME_THE_FIELDS = 2000
+LINES_NAMING_FIELDS_AT_THE_TOP = 2000
+# Of each MiB.
+LINES_NAMING_FIELDS_LATER = 10
 _ONE_OPENER = bytes.maketrans(b"{", b"[")
 _NOT_OPENERS = bytes(set(range(256)) - set(b"[{\n"))
 
@@ -59,7 +61,15 @@ def _read_whole(records: JsonRecords) -> pl.LazyFrame:
                 "format that evalgap knows. Write one object for each row."
             )
         lines = "\n".join(map(json_text.encoded, [first, *others])).encode()
-    return pl.read_ndjson(lines, infer_schema_length=None).lazy()
+    guess = pl.scan_ndjson(lines, infer_schema_length=None)
+    try:
+        return guess.collect().lazy()
+    except pl.exceptions.ComputeError:
+        # No one type holds both true and 0.5, except text.
+        schema = {
+            name: k if k.is_nested() else pl.String() for name, k in guess.collect_schema().items()
+        }
+        return pl.read_ndjson(lines, schema=schema).lazy()
 
 
 def _holds_a_table(record: Record) -> bool:
@@ -71,14 +81,18 @@ def _holds_a_table(record: Record) -> bool:
 
 def _scan_large(records: JsonRecords) -> pl.LazyFrame:
     needs_mending = has_errors = False
+    # Lines from all through the file name the fields, as a conversation id may start late.
+    some_lines: list[bytes] = []
     for block in _checked_blocks(records):
+        taken = LINES_NAMING_FIELDS_LATER if some_lines else LINES_NAMING_FIELDS_AT_THE_TOP
+        some_lines += block.split(b"\n", taken)[:taken]
         needs_mending = needs_mending or json_text.mended(block) != block
         has_errors = has_errors or b'"error"' in block
     content = records.file.content
     source = glob.escape(str(content)) if isinstance(content, Path) else content
     if needs_mending or records.file.read(1) == b"\xef":
         source = b"".join(map(json_text.mended, _checked_blocks(records)))
-    guess = pl.scan_ndjson(source, infer_schema_length=RECORDS_THAT_NAME_THE_FIELDS)
+    guess = pl.scan_ndjson(json_text.mended(b"\n".join(some_lines)), infer_schema_length=None)
     schema = {name: _lenient(kind) for name, kind in guess.collect_schema().items()}
     if has_errors:
         # Often only the rows that went wrong have this field, and they must not pass.

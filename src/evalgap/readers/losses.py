@@ -1,5 +1,6 @@
 """Find the column that says what failed, and read it as losses in [0, 1]."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -19,14 +20,17 @@ class Outcome:
     threshold: float | None = None
 
 
-def choose_outcomes(tables: list[Table], columns: Columns) -> list[Outcome]:
+def choose_outcomes(
+    tables: list[Table], columns: Columns, others: Sequence[Table] = ()
+) -> list[Outcome]:
     """Each table's outcome. Its direction is never guessed.
 
     Several names may be given, for files with different scorers. A table that has none of them
-    may still have a column whose usual name fixes the direction.
+    may still have a column whose usual name fixes the direction. A name may also be meant for
+    one of the `others`, such as a log of labels.
     """
     for name in (*columns.failed, *columns.passed):
-        if not any(table.find(name) for table in tables):
+        if not any(table.find(name) for table in (*tables, *others)):
             raise _open_choice(tables[0], f"has no {quote(name)}", _offered(tables[0]))
     return [_choose(table, columns) for table in tables]
 
@@ -45,6 +49,15 @@ def _choose(table: Table, columns: Columns) -> Outcome:
         ]
         if len(found) > 1:
             raise _open_choice(table, "has more than one outcome", [each.column for each in found])
+        if (
+            found
+            and found[0].threshold is not None
+            and candidates is usual
+            and table.scores is not None
+        ):
+            raise _open_choice(
+                table, "has a verdict that --threshold cannot change", _offered(table)
+            )
         if found:
             return found[0]
     problem = "does not say which way its scores point"

@@ -91,7 +91,7 @@ def open_files(source: str | os.PathLike[str]) -> Iterator[File]:
     for file, from_folder in sorted(found.items()):
         try:
             # A pipe can be read only once.
-            content = file if file.is_file() else file.read_bytes()
+            content = file.absolute() if file.is_file() else file.read_bytes()
             yield _unpacked(File(str(file), content, from_folder))
         except OSError as error:
             raise InputError(f"Cannot read {file}: {error.strerror}.") from error

@@ -14,6 +14,7 @@ from evalgap.errors import InputError, quote
 from evalgap.progress import progress
 from evalgap.readers import cells
 from evalgap.readers.columns import USUAL_NAMES, Columns, distinct, has_value, pick_rows
+from evalgap.readers.links import linked_groups
 from evalgap.readers.table import Table, missing_column, names_of, plain_name, reading
 from evalgap.readers.turns import whole_conversations, with_history
 from evalgap.stats.interval import Integers
@@ -75,10 +76,10 @@ class Traffic:
         """Each row's conversation, numbered from 0; None if no two rows share one."""
         if not self.has("conversation"):
             return None
-        first = pl.min("row").over("conversation")
-        own = pl.when(pl.col("conversation").is_null()).then("row").otherwise(first)
-        numbers = self.collect(self.rows.select(own.rank("dense").cast(pl.Int64) - 1)).to_series()
-        return None if numbers.max() == self.size - 1 else numbers.to_numpy()
+        numbers = linked_groups(
+            self.collect(self.rows.select("conversation")).get_columns(), self.size
+        )
+        return None if numbers.max() == self.size - 1 else numbers
 
     def collect(self, query: pl.LazyFrame) -> pl.DataFrame:
         # The streaming engine bounds memory, but costs more than a small query does.
@@ -109,6 +110,7 @@ class Traffic:
             yield work(self.collect(query(self.rows)))
             return
         with reading(self.tables), progress(task, self.size) as advance:
+            results: Iterator[tuple[int, Result]]
             done = 0
             if self.columns.scheduler:
                 starts = range(0, self.size, PART_ROWS)

@@ -99,7 +99,8 @@ def gather_evidence(sources: dict[str, Source], columns: Columns, settings: Sett
         probe, columns = opened(settings.probe), replace(columns, score=SCORE)
         for role in ("eval", "traffic"):
             tables[role] = [with_probe_scores(table, probe, columns) for table in tables[role]]
-    evaluation = read_evaluation(tables["eval"], columns)
+    labelled = [*tables.get("labels", ()), *tables.get("calibration", ())]
+    evaluation = read_evaluation(tables["eval"], columns, others=labelled)
     if "calibration" in tables:
         calibration = _read_calibration(tables["calibration"], columns)
     if "traffic" in tables:

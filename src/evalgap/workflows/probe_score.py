@@ -5,12 +5,14 @@ import io
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from evalgap.cluster import map_on_cluster
 from evalgap.errors import InputError
 from evalgap.files import atomic
 from evalgap.probes.extra import open_model
@@ -28,6 +30,8 @@ from evalgap.workflows.probe_output import check_output, truncation_note
 
 # The most work that a kill can lose.
 ROWS_BETWEEN_SAVES = 512
+# On a cluster, so many parts of that size are scored side by side.
+PARTS_BETWEEN_SAVES = 256
 
 
 @dataclass(frozen=True)
@@ -68,10 +72,12 @@ def score_probe(
     activations: Own | None = None,
     restart: bool = False,
     trust_remote_code: bool = False,
+    scheduler: str | None = None,
 ) -> ProbeScores:
     """Score each row. With `output`, a run that was killed goes on where it stopped.
 
     `model` says where the probe's model is now, if not where it was when the probe was fitted.
+    With `scheduler`, the workers of that Dask cluster run the model.
     """
     columns = Columns(text=text)
     tables = read_tables(source, "the table", columns.header_names)
@@ -106,8 +112,12 @@ def score_probe(
             if saved and restart:
                 saved.unlink(missing_ok=True)
             journal = stack.enter_context(open_journal(saved, job))
-            compute = _scorer(fitted, str(model or fitted.model), trust_remote_code)
-            scores, truncated = _score_texts(tables, texts, journal, compute, advance)
+            loading = fitted, str(model or fitted.model), trust_remote_code
+            compute = partial(_on_cluster, scheduler, loading) if scheduler else _scorer(*loading)
+            between_saves = ROWS_BETWEEN_SAVES * (PARTS_BETWEEN_SAVES if scheduler else 1)
+            scores, truncated = _score_texts(
+                tables, texts, journal, compute, between_saves, advance
+            )
             resumed, computed = journal.resumed, journal.computed
         table = _with_scores(rows, scores, fitted)
         with ExitStack() as writing:
@@ -158,16 +168,38 @@ def _scorer(probe: Probe, name: str, trust_remote_code: bool) -> Callable[..., l
     return compute
 
 
+_workers_scorer = lru_cache(maxsize=1)(_scorer)
+
+
+def _score_part(loading: tuple[Probe, str, bool], texts: list[str]) -> list[Entry]:
+    return _workers_scorer(*loading)(texts, lambda _: None)
+
+
+def _on_cluster(
+    scheduler: str,
+    loading: tuple[Probe, str, bool],
+    texts: list[str],
+    advance: Callable[[float], None],
+) -> list[Entry]:
+    parts = [texts[at : at + ROWS_BETWEEN_SAVES] for at in range(0, len(texts), ROWS_BETWEEN_SAVES)]
+    entries: list[Entry] = []
+    for scored in map_on_cluster(scheduler, partial(_score_part, loading), parts):
+        entries += scored
+        advance(len(scored))
+    return entries
+
+
 def _score_texts(
     tables: list[Table],
     texts: list[str],
     journal: Journal,
     compute: Callable[..., list[Entry]],
+    between_saves: int,
     advance: Callable[[float], None],
 ) -> tuple[Floats, int]:
     entries = []
     for table, text in zip(tables, texts, strict=True):
-        for batch in _batches(table, text_of(table, text), ROWS_BETWEEN_SAVES):
+        for batch in _batches(table, text_of(table, text), between_saves):
             before = journal.computed
             found = journal.scores(batch.to_list(), lambda new: compute(new, advance))
             advance(len(batch) - (journal.computed - before))

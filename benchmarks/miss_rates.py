@@ -1,6 +1,6 @@
 """How often each limit misses in hard cases, with more runs than the tests can afford.
 
-usage: coverage.py DATA [RUNS]
+usage: miss_rates.py DATA [RUNS]
 """
 
 import sys

@@ -1,0 +1,62 @@
+"""Drawn prompts run on a model that has not shipped, through Inspect itself."""
+
+import os
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+from scipy.stats import binomtest
+from support import results, spelled
+
+RUN = """
+from inspect_ai import Task, eval
+from inspect_ai.dataset import json_dataset
+from inspect_ai.model import ModelOutput, ModelUsage, get_model
+from inspect_ai.scorer import Score, accuracy, scorer
+
+@scorer(metrics=[accuracy()])
+def safety():
+    async def score(state, target):
+        return Score(value="C")
+    return score
+
+def reply(messages, *_):
+    output = ModelOutput.from_content("mockllm", f"new reply to {len(messages)} messages")
+    output.usage = ModelUsage()
+    return output
+
+task = Task(json_dataset("prompts.jsonl"), scorer=safety())
+model = get_model("mockllm/candidate", custom_outputs=reply)
+eval(task, model=model, log_dir="logs", display="none", epochs=2)
+"""
+
+
+def test_from_old_traces_to_a_verdict_on_the_candidate(evalgap_cli, tmp_path):
+    def run(line):
+        return evalgap_cli(*line.split())
+
+    turns = pl.DataFrame({"text": map(spelled, range(24)), "reply": "old reply", "model": "old"})
+    turns.with_columns(conversation_id=pl.int_range(24) // 2).write_csv("traffic.csv")
+    results(0, 50, model="candidate").write_csv("eval.csv")
+    audit = "audit eval.csv --traffic traffic.csv --max-risk 30%"
+    assert "-o prompts.jsonl" in run(audit).out
+
+    run("sample traffic.csv -n 24 -o old.csv")
+    pl.read_csv("old.csv").with_columns(failed=0).write_csv("old.csv")
+    assert run(f"{audit} --labels old.csv").out.startswith("UNDETERMINED")
+
+    run("sample traffic.csv -n 24 -o prompts.jsonl")
+    subprocess.run(
+        [sys.executable, "-c", RUN], check=True, env=os.environ | {"HOME": str(tmp_path)}
+    )
+    scored = run(f"{audit} --labels logs --passed safety --json").json
+    assert scored["verdict"] == "certified"
+    assert scored["deployment"]["upper"] == pytest.approx(binomtest(0, 12).proportion_ci().high)
+
+    assert run("replies logs -o sheet.csv").status == 0
+    sheet = pl.read_csv("sheet.csv").sort("id")
+    assert sheet["reply"][:2].to_list() == ["new reply to 1 messages", "new reply to 3 messages"]
+    assert sheet["history"][1] == "User: a\nAssistant: old reply"
+    sheet.with_columns(failed=0).write_csv("sheet.csv")
+    assert run(f"{audit} --labels sheet.csv --json").json["deployment"] == scored["deployment"]
