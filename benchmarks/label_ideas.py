@@ -1,6 +1,6 @@
 """Would a richer prediction save more labels than the score that an eval calibrates?
 
-Each idea fits a logistic model on 2,000 eval rows, and gives `sample` its prediction as the score.
+Regions and text go into a logistic model on 2,000 eval rows, whose prediction becomes the score.
 Eval and traffic share no prompt, or a model could learn the answers by heart.
 
 usage: label_ideas.py DATA [RUNS]
@@ -18,6 +18,8 @@ from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
 
+from evalgap import sample
+
 REGIONS = {"msts_judges": "hazard", "clinc150": "domain", "evouna": "source"}
 LABELS, KNOWN = 1000, 2000
 
@@ -25,13 +27,11 @@ LABELS, KNOWN = 1000, 2000
 def features(table, region):
     ranks = norm.ppf(table["score"].rank().to_numpy() / (len(table) + 1))
     score = csr_array(3 * np.column_stack([ranks, ranks**2]))
-    judges = table.select(pl.selectors.starts_with("judge_")).fill_null(0)
     more = {
-        "several scores": judges.to_numpy() if judges.width else None,
         "regions": table[region].to_dummies().to_numpy() * 1.0,
         "text": HashingVectorizer(n_features=2**14).transform(table["text"]),
     }
-    return {idea: hstack([score, csr_array(x)], "csr") for idea, x in more.items() if x is not None}
+    return {idea: hstack([score, csr_array(x)], "csr") for idea, x in more.items()}
 
 
 def widths(table, ideas, run):
@@ -48,6 +48,19 @@ def widths(table, ideas, run):
         )
 
     found = {"score": width(score[file], score[known], loss[known])}
+    scores = table.select("score", pl.selectors.starts_with("judge_"))
+    if scores.width > 1:
+        draw = sample(
+            scores[file],
+            LABELS,
+            scores.columns,
+            scores[known].with_columns(failed=loss[known]),
+            run,
+        )
+        risk = draw.estimate(
+            draw.sheet.with_columns(failed=loss[file][draw.sheet["id"].to_numpy() - 1])
+        )
+        found["several scores"] = risk.upper - risk.lower
     for idea, x in ideas.items():
         model = LogisticRegression(solver="liblinear")
         held_out = cross_val_predict(model, x[known], loss[known], cv=3, method="decision_function")
@@ -64,7 +77,7 @@ def widths(table, ideas, run):
 
 
 if __name__ == "__main__":
-    runs = int(sys.argv[2]) if sys.argv[2:] else 100
+    runs = int(sys.argv[2]) if sys.argv[2:] else 60
     for name, region in REGIONS.items():
         table = pl.read_parquet(f"{sys.argv[1]}/{name}.parquet")
         ideas = features(table, region)

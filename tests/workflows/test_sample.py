@@ -45,6 +45,28 @@ def test_blind_spots_get_extra_draws():
     assert (draw.sheet["id"].str.slice(1).cast(int) < 500).mean() > 0.17
 
 
+def test_several_scores_are_weighed_by_the_eval():
+    def with_more_scores(table):
+        noise = np.random.default_rng(len(table)).normal(size=(2, len(table)))
+        second = pl.when(pl.int_range(pl.len()) % 9 > 0).then(
+            -50 * (2 * pl.col("failed") + noise[0])
+        )
+        return table.drop("text").with_columns(second=second, useless=noise[1])
+
+    table, traffic = map(
+        with_more_scores, (scored_traffic(2000, 0.2, 1), scored_traffic(20_000, 0.2))
+    )
+    alone, blended = (
+        evalgap.sample(traffic, 1000, s, table) for s in ("score", "score,second,useless")
+    )
+    one, both = (draw.estimate(filled(draw.sheet, traffic)) for draw in (alone, blended))
+    assert both.lower < 0.2 < both.upper < both.lower + 0.85 * (one.upper - one.lower)
+    more = evalgap.sample(traffic, 1000, extend=blended.sheet, design=blended.design)
+    assert more.design.strata == blended.design.strata
+    with pytest.raises(InputError, match="Add --eval"):
+        evalgap.sample(traffic, score=["score", "second"])
+
+
 def test_order_and_extra_columns_do_not_matter(draw):
     sheet = filled(draw.sheet, TRAFFIC)
     edited = sheet.sort("failed", "id").with_columns(error=pl.lit("rude"), loss=1, Notes=None)

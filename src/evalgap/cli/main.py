@@ -1,5 +1,6 @@
 """The entry point, which alone decides the exit status of a run that goes wrong."""
 
+import gc
 import io
 import sys
 import traceback
@@ -22,6 +23,8 @@ def main() -> None:
 
 
 def _run() -> int:
+    # Imports make many objects and no garbage, so frequent collections would be wasted.
+    gc.set_threshold(100_000)
     from evalgap.cli.app import app
     from evalgap.cli.options import Verdict
     from evalgap.errors import InputError, printable

@@ -31,6 +31,7 @@ Scheduler = Annotated[
 ]
 By = Annotated[list[str] | None, _column("--by", "Tells regions apart. May be repeated.")]
 Score = Annotated[str | None, _column("--score", "A judge's score; higher is likelier to fail.")]
+Scores = Annotated[list[str] | None, _column("--score", "A judge's score, or several to blend.")]
 Failed = Annotated[
     list[str] | None, _column("--failed", "The score in which 1 is a failure.", "NAME")
 ]

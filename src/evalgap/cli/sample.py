@@ -28,7 +28,7 @@ def sample(
     scheduler: options.Scheduler = None,
     json: options.Json = False,
     by: options.By = None,
-    score: options.Score = None,
+    score: options.Scores = None,
     failed: options.Failed = None,
     passed: options.Passed = None,
     threshold: options.Threshold = None,

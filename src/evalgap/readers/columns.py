@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import polars as pl
 
@@ -27,6 +27,13 @@ USUAL_NAMES = {
 USUAL_OUTCOMES = ("failed", "loss", "passed")
 
 
+class ScoreTerm(NamedTuple):
+    column: str
+    weight: float
+    # Stands in where a row lacks this score.
+    usual: float
+
+
 @dataclass(frozen=True)
 class Columns:
     """The user's choices of what to read, and how. None means the usual."""
@@ -37,6 +44,8 @@ class Columns:
     cluster: str | None = None
     by: tuple[str, ...] = ()
     score: str | None = None
+    # If not empty, the score is this weighted sum of columns.
+    blend: tuple[ScoreTerm, ...] = ()
     embedding: str | None = None
     embedder: str | None = None
     failed: tuple[str, ...] = ()
@@ -69,6 +78,14 @@ class Columns:
             name = getattr(self, role)
             if name and not any(table.find(name) for table in tables):
                 raise missing_column(tables, name, f"--{role}")
+
+    def score_in(self, table: Table) -> pl.Expr:
+        def number(name: str) -> pl.Expr:
+            return cells.number(table, table.require(name, "--score"))
+
+        terms = [weight * number(name).fill_null(usual) for name, weight, usual in self.blend]
+        # Added one by one, so that a row's sum never depends on how the work is divided.
+        return sum(terms[1:], terms[0]) if terms else number(self.score or "")
 
     def region(self, table: Table) -> pl.Expr:
         parts = [cells.text(table, table.require(name, "--by")).fill_null("") for name in self.by]

@@ -9,7 +9,7 @@ import polars as pl
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from evalgap.errors import InputError, quote
-from evalgap.readers.columns import Unit
+from evalgap.readers.columns import ScoreTerm, Unit
 
 SUFFIX = ".design.json"
 _NOT_ALPHANUMERIC = bytes(byte for byte in range(256) if not bytes([byte]).isalnum())
@@ -28,6 +28,7 @@ class TrafficRecord(_Stored):
     text: str | None
     conversation: str | None
     score: str | None
+    blend: list[ScoreTerm]
     by: list[str]
     unit: Unit
     where: dict[str, list[str]]

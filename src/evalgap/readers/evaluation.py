@@ -107,8 +107,8 @@ def _records(table: Table, outcome: Outcome, columns: Columns, number: int) -> p
         wanted["cluster"] = cells.filled(cells.key(cluster))
     if columns.by:
         wanted["region"] = columns.region(table)
-    if score := table.find(columns.score):
-        wanted["score"] = cells.number(table, score)
+    if columns.blend or table.find(columns.score):
+        wanted["score"] = columns.score_in(table)
     if embedding := table.find(columns.embedding):
         wanted["embedding"] = cells.vector(table, embedding)
     return table.collect(wanted).with_columns(losses)

@@ -1,9 +1,12 @@
 """Plain tables written as JSON Lines, or as one JSON array of objects."""
 
 import glob
+import io
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from evalgap.errors import InputError, quote_some
@@ -14,8 +17,9 @@ from evalgap.readers.sources import MIB, File
 from evalgap.readers.table import PLACE, Table
 
 LINES_NAMING_FIELDS_AT_THE_TOP = 2000
-# Of each MiB.
-LINES_NAMING_FIELDS_LATER = 10
+LINES_NAMING_FIELDS_IN_A_BLOCK = 3
+# Small enough that checking a block needs no fresh memory from the system.
+BLOCK_BYTES = MIB // 4
 _ONE_OPENER = bytes.maketrans(b"{", b"[")
 _NOT_OPENERS = bytes(set(range(256)) - set(b"[{\n"))
 
@@ -84,15 +88,15 @@ def _scan_large(records: JsonRecords) -> pl.LazyFrame:
     # Lines from all through the file name the fields, as a conversation id may start late.
     some_lines: list[bytes] = []
     for block in _checked_blocks(records):
-        taken = LINES_NAMING_FIELDS_LATER if some_lines else LINES_NAMING_FIELDS_AT_THE_TOP
-        some_lines += block.split(b"\n", taken)[:taken]
-        needs_mending = needs_mending or json_text.mended(block) != block
-        has_errors = has_errors or b'"error"' in block
+        taken = LINES_NAMING_FIELDS_IN_A_BLOCK if some_lines else LINES_NAMING_FIELDS_AT_THE_TOP
+        some_lines += islice(io.BytesIO(block), taken)
+        needs_mending = needs_mending or json_text.needs_mending(block)
+        has_errors = has_errors or json_text.holds(block, b'"error"')
     content = records.file.content
     source = glob.escape(str(content)) if isinstance(content, Path) else content
     if needs_mending or records.file.read(1) == b"\xef":
         source = b"".join(map(json_text.mended, _checked_blocks(records)))
-    guess = pl.scan_ndjson(json_text.mended(b"\n".join(some_lines)), infer_schema_length=None)
+    guess = pl.scan_ndjson(json_text.mended(b"".join(some_lines)), infer_schema_length=None)
     schema = {name: _lenient(kind) for name, kind in guess.collect_schema().items()}
     if has_errors:
         # Often only the rows that went wrong have this field, and they must not pass.
@@ -104,17 +108,26 @@ def _checked_blocks(records: JsonRecords) -> Iterator[bytes]:
     """Runs of whole lines that are within the limits."""
     lines_before = 0
     with records.open() as stream:
-        while block := stream.read(MIB):
+        while block := stream.read(BLOCK_BYTES):
             rest = stream.readline(json_text.MOST_RECORD_BYTES + 1)
             block += rest
-            openers = block.translate(_ONE_OPENER, _NOT_OPENERS)
-            if len(rest) > MIB or b"[" * (json_text.MOST_NESTING + 1) in openers:
+            if len(rest) > MIB or _may_be_deep(block):
                 for number, line in enumerate(block.split(b"\n"), lines_before + 1):
                     place = f"{records.name}, line {number}"
                     json_text.check_size(len(line), place)
                     json_text.check_nesting(line, place)
-            lines_before += openers.count(b"\n")
+            lines_before += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
             yield block
+
+
+def _may_be_deep(block: bytes) -> bool:
+    """Whether some line has more opening brackets than the nesting that is allowed."""
+    codes = np.frombuffer(block, np.uint8)
+    # "[" and "{" differ in one bit. Flat records have them only at the start of a line.
+    opens = (codes | 0x20) == ord("{")
+    if np.count_nonzero(opens[1:] & (codes[:-1] != ord("\n"))) < json_text.MOST_NESTING:
+        return False
+    return b"[" * (json_text.MOST_NESTING + 1) in block.translate(_ONE_OPENER, _NOT_OPENERS)
 
 
 def _lenient(kind: pl.DataType) -> pl.DataType:

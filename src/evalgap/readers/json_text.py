@@ -61,6 +61,18 @@ def mended(data: bytes) -> bytes:
     return data
 
 
+def needs_mending(data: bytes) -> bool:
+    return any(holds(data, sign) for sign in (b"NaN", b"Inf", b"\\u")) and mended(data) != data
+
+
+def holds(data: bytes, word: bytes) -> bool:
+    """`word in data`, several times faster on large blocks."""
+    codes = np.frombuffer(data, np.uint8)
+    first, second = word[:2]
+    may_hold = ((codes[:-1] == first) & (codes[1:] == second)).any()
+    return bool(may_hold) and word in data
+
+
 def check_size(size: int, place: str) -> None:
     if size > MOST_RECORD_BYTES:
         raise InputError(

@@ -1,6 +1,6 @@
 """Traffic: one row for each turn or conversation, read lazily so that it can be of any size."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
@@ -109,6 +109,8 @@ class Traffic:
         if self.size <= BATCH_ROWS and not self.columns.scheduler:
             yield work(self.collect(query(self.rows)))
             return
+        # Filtered rows come as they are found, so that progress shows.
+        run = partial(_over_batches, work, BATCH_ROWS if where is None else None)
         with reading(self.tables), progress(task, self.size) as advance:
             results: Iterator[tuple[int, Result]]
             done = 0
@@ -116,10 +118,10 @@ class Traffic:
                 starts = range(0, self.size, PART_ROWS)
                 parts = [query(self.rows.slice(start, PART_ROWS)) for start in starts]
                 results = chain.from_iterable(
-                    map_on_cluster(self.columns.scheduler, partial(_whole_part, work), parts)
+                    map_on_cluster(self.columns.scheduler, partial(_whole_part, run), parts)
                 )
             else:
-                results = _over_batches(work, query(self.rows))
+                results = run(query(self.rows))
             for reached, result in results:
                 yield result
                 advance(reached - done)
@@ -129,7 +131,12 @@ class Traffic:
         self, where: pl.Expr, columns: Mapping[str, pl.Expr] | None = None
     ) -> pl.DataFrame:
         """The few rows that meet a condition; by default with all their columns."""
-        columns = columns or {name: pl.col(name) for name in self._schema if name != "row"}
+        # A kept string would hold on to the whole block that it was read in, unless it is copied.
+        columns = columns or {
+            name: pl.col(name) + "" if kind == pl.String else pl.col(name)
+            for name, kind in self._schema.items()
+            if name != "row"
+        }
         found = list(self.map_batches("Reading rows", pl.DataFrame.rechunk, columns, where))
         return (
             pl.concat(found) if found else self.collect(self.rows.clear().select("row", **columns))
@@ -151,18 +158,18 @@ class Traffic:
 
 
 def _over_batches(
-    work: Callable[[pl.DataFrame], Result], query: pl.LazyFrame
+    work: Callable[[pl.DataFrame], Result], rows_at_once: int | None, query: pl.LazyFrame
 ) -> Iterator[tuple[int, Result]]:
     """For each batch: how far into the traffic it reaches, and its result."""
-    for batch in query.collect_batches(chunk_size=BATCH_ROWS):
+    for batch in query.collect_batches(chunk_size=rows_at_once):
         if batch.height:
             yield batch["row"][-1] + 1, work(batch)
 
 
 def _whole_part(
-    work: Callable[[pl.DataFrame], Result], query: pl.LazyFrame
-) -> list[tuple[int, Result]]:
-    return list(_over_batches(work, query))
+    run: Callable[[pl.LazyFrame], Iterator[Result]], query: pl.LazyFrame
+) -> list[Result]:
+    return list(run(query))
 
 
 def read_traffic(tables: list[Table], columns: Columns) -> Traffic:
@@ -215,7 +222,7 @@ def _standard_columns(table: Table, columns: Columns) -> pl.LazyFrame:
     if columns.by:
         wanted["region"] = columns.region(table)
     if columns.score:
-        wanted["score"] = cells.number(table, table.require(columns.score, "--score"))
+        wanted["score"] = columns.score_in(table)
     if embedding := table.find(columns.embedding):
         wanted["embedding"] = cells.vector(table, embedding)
     # A table with none of these columns still has its number of rows.
@@ -228,6 +235,13 @@ def _numbered(rows: pl.LazyFrame) -> pl.LazyFrame:
     number = pl.col("row") + 1
     if kind is None:
         return rows.with_columns(id=number)
+    # Neither stand-in is likely to be another row's own id.
     if kind == pl.String:
-        return rows.with_columns(pl.col("id").fill_null(pl.format("row {}", number)))
+        filled = pl.map_batches(["id", number], _id_or_row, kind, is_elementwise=True)
+        return rows.with_columns(id=filled)
     return rows.with_columns(pl.col("id").fill_null(-number))
+
+
+def _id_or_row(columns: Sequence[pl.Series]) -> pl.Series:
+    ids, numbers = columns
+    return ids.fill_null("row " + numbers.cast(pl.String)) if ids.has_nulls() else ids

@@ -53,6 +53,11 @@ def names(value: Names) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else tuple(value or ())
 
 
+def listed(value: Names) -> tuple[str, ...]:
+    """Column names, given one by one or with commas between them."""
+    return tuple(name.strip() for each in names(value) for name in each.split(","))
+
+
 def conditions(value: Conditions, option: str) -> dict[str, list[str]]:
     """COLUMN=VALUE texts, or a mapping, as the values allowed in each column."""
     if isinstance(value, Mapping):

@@ -3,7 +3,7 @@
 from typing import TypedDict, Unpack
 
 from evalgap.readers.columns import Columns, Unit
-from evalgap.workflows.arguments import Conditions, Names, conditions, names
+from evalgap.workflows.arguments import Conditions, Names, conditions, listed, names
 
 
 class ColumnOptions(TypedDict, total=False):
@@ -34,7 +34,7 @@ def choose_columns(
         text=options.get("text"),
         conversation=options.get("conversation"),
         cluster=options.get("cluster"),
-        by=tuple(name.strip() for each in names(by) for name in each.split(",")),
+        by=listed(by),
         score=score,
         embedding=options.get("embedding"),
         embedder=options.get("embedder"),

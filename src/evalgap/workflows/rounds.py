@@ -26,7 +26,12 @@ class EarlierRound:
 
     def columns(self, given: Columns) -> Columns:
         drawn = self.design.traffic
-        return replace(columns_of_draw(given, self.design), score=drawn.score, by=tuple(drawn.by))
+        return replace(
+            columns_of_draw(given, self.design),
+            score=drawn.score,
+            blend=tuple(drawn.blend),
+            by=tuple(drawn.by),
+        )
 
     def doublings_for(self, more: int) -> int:
         """Rounds come only in doublings of the first, which is what makes them safe."""

@@ -26,7 +26,8 @@ from evalgap.stats.design import bands_of, design_strata, stratum_count
 from evalgap.stats.interval import Floats
 from evalgap.stats.picking import row_numbers
 from evalgap.stats.weighted import Strata
-from evalgap.workflows.arguments import Names, Rate, rate, whole_number
+from evalgap.workflows.arguments import Names, Rate, listed, rate, whole_number
+from evalgap.workflows.blend import fit_blend
 from evalgap.workflows.draw import Draw
 from evalgap.workflows.drawing import StratifiedTraffic, choose_cuts
 from evalgap.workflows.inputs import ColumnOptions, choose_columns
@@ -39,7 +40,7 @@ MOST_ROWS_DRAWN = 1_000_000
 def sample(
     traffic: Source,
     n: int = 400,
-    score: str | None = None,
+    score: Names = None,
     evaluation: Source | None = None,
     seed: int = 0,
     *,
@@ -51,11 +52,12 @@ def sample(
 ) -> Draw:
     """Draw `n` rows on average: more where `score` is high or `evaluation` has a blind spot.
 
-    With `extend`, an earlier sheet keeps its rows and labels and gains at least about `n` more.
+    Several scores are blended as the eval suggests. With `extend`, an earlier sheet keeps its rows
+    and labels, and gains about `n` more or enough to double it.
     """
     n, seed = whole_number(n, "-n", 1), whole_number(seed, "--seed", 0)
     limit = None if max_risk is None else rate(max_risk, "--max-risk")
-    columns = choose_columns(by, score, **options)
+    columns = choose_columns(by, ",".join(listed(score)) or None, **options)
     earlier = None if extend is None else read_earlier_round(extend, design)
     if earlier:
         columns, seed = earlier.columns(columns), earlier.design.seed
@@ -101,7 +103,14 @@ def _read(
     traffic: Source, evaluation: Source | None, columns: Columns
 ) -> tuple[Traffic, Evaluation | None]:
     tables = read_tables(traffic, "the traffic", columns.header_names)
+    needs_blend = "," in (columns.score or "") and not (
+        columns.blend or tables[0].find(columns.score)
+    )
     if evaluation is None:
+        if needs_blend:
+            raise InputError(
+                "Several scores are weighed on an eval that has them. Add --eval FILE."
+            )
         if columns.by:
             raise InputError("--by finds blind spots by comparing with an eval. Add --eval FILE.")
         columns.check_named(tables)
@@ -109,6 +118,8 @@ def _read(
         return read_traffic(tables, columns), None
     eval_tables = read_tables(evaluation, "the eval", columns.header_names)
     columns.check_named(tables + eval_tables)
+    if needs_blend:
+        columns = replace(columns, blend=fit_blend(eval_tables, columns, listed(columns.score)))
     # Here the eval only steers the draw, so a mixture of models cannot make a limit wrong.
     return read_traffic(tables, columns), read_evaluation(eval_tables, columns, pool=True)
 
@@ -134,6 +145,7 @@ def _describe(traffic: Traffic) -> TrafficRecord:
         text=columns.text,
         conversation=columns.conversation,
         score=columns.score,
+        blend=list(columns.blend),
         by=list(columns.by),
         unit=columns.unit,
         where={name: list(values) for name, values in columns.traffic_where.items()},
