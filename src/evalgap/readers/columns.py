@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import polars as pl
 
@@ -27,9 +27,16 @@ USUAL_NAMES = {
 USUAL_OUTCOMES = ("failed", "loss", "passed")
 
 
+class ScoreTerm(NamedTuple):
+    column: str
+    weight: float
+    # Stands in where a row lacks this score.
+    usual: float
+
+
 @dataclass(frozen=True)
 class Columns:
-    """The user's choices. None means the usual names."""
+    """The user's choices of what to read, and how. None means the usual."""
 
     id: str | None = None
     text: str | None = None
@@ -37,9 +44,14 @@ class Columns:
     cluster: str | None = None
     by: tuple[str, ...] = ()
     score: str | None = None
+    # If not empty, the score is this weighted sum of columns.
+    blend: tuple[ScoreTerm, ...] = ()
+    embedding: str | None = None
+    embedder: str | None = None
     failed: tuple[str, ...] = ()
     passed: tuple[str, ...] = ()
     threshold: float | None = None
+    scheduler: str | None = None
     unit: Unit = "turn"
     where: Where = field(default_factory=dict)
     traffic_where: Where = field(default_factory=dict)
@@ -62,10 +74,18 @@ class Columns:
 
     def check_named(self, tables: list[Table]) -> None:
         """A named column may be missing from some inputs, but not from all."""
-        for role in ("id", "text", "conversation"):
+        for role in ("id", "text", "conversation", "embedding"):
             name = getattr(self, role)
             if name and not any(table.find(name) for table in tables):
                 raise missing_column(tables, name, f"--{role}")
+
+    def score_in(self, table: Table) -> pl.Expr:
+        def number(name: str) -> pl.Expr:
+            return cells.number(table, table.require(name, "--score"))
+
+        terms = [weight * number(name).fill_null(usual) for name, weight, usual in self.blend]
+        # Added one by one, so that a row's sum never depends on how the work is divided.
+        return sum(terms[1:], terms[0]) if terms else number(self.score or "")
 
     def region(self, table: Table) -> pl.Expr:
         parts = [cells.text(table, table.require(name, "--by")).fill_null("") for name in self.by]
@@ -96,14 +116,18 @@ def pick_rows(tables: list[Table], where: Where, option: str) -> list[Table]:
                 f"{names_of(tables)} has no row whose {quote(name)} is {quote(absent[0])}. Give "
                 f"{option} one of: {quote_some(offered)}."
             )
-        wanted = _keys(values)
-        tables = [
-            replace(
-                table, rows=table.rows.filter(cells.key(cells.text(table, column)).is_in(wanted))
-            )
-            for table, column in zip(tables, columns, strict=True)
-        ]
+        pairs = zip(tables, columns, strict=True)
+        tables = [_matching(table, column, _keys(values)) for table, column in pairs]
     return tables
+
+
+def _matching(table: Table, column: str, keys: list[str]) -> Table:
+    value = cells.text(table, column)
+    kept = cells.key(value).is_in(keys)
+    if table.scores is not None and "text" in table.columns:
+        # Nothing is known of the samples that an interrupted run never reached. They may belong.
+        kept |= value.is_null() & table.column("text").is_null()
+    return replace(table, rows=table.rows.filter(kept))
 
 
 def has_value(offered: Sequence[str], value: str) -> bool:

@@ -1,22 +1,27 @@
 """Traffic: one row for each turn or conversation, read lazily so that it can be of any size."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from typing import Literal, TypeVar
 
 import numpy as np
 import polars as pl
 
+from evalgap.cluster import map_on_cluster
 from evalgap.errors import InputError, quote
 from evalgap.progress import progress
 from evalgap.readers import cells
 from evalgap.readers.columns import USUAL_NAMES, Columns, distinct, has_value, pick_rows
+from evalgap.readers.links import linked_groups
 from evalgap.readers.table import Table, missing_column, names_of, plain_name, reading
 from evalgap.readers.turns import whole_conversations, with_history
 from evalgap.stats.interval import Integers
 
 BATCH_ROWS = 2**19
+# What a cluster's worker takes on at once, and has to repeat if it is lost.
+PART_ROWS = 2**22
 Result = TypeVar("Result")
 
 
@@ -71,10 +76,10 @@ class Traffic:
         """Each row's conversation, numbered from 0; None if no two rows share one."""
         if not self.has("conversation"):
             return None
-        first = pl.min("row").over("conversation")
-        own = pl.when(pl.col("conversation").is_null()).then("row").otherwise(first)
-        numbers = self.collect(self.rows.select(own.rank("dense").cast(pl.Int64) - 1)).to_series()
-        return None if numbers.max() == self.size - 1 else numbers.to_numpy()
+        numbers = linked_groups(
+            self.collect(self.rows.select("conversation")).get_columns(), self.size
+        )
+        return None if numbers.max() == self.size - 1 else numbers
 
     def collect(self, query: pl.LazyFrame) -> pl.DataFrame:
         # The streaming engine bounds memory, but costs more than a small query does.
@@ -87,31 +92,84 @@ class Traffic:
             return query.collect(engine=engine)
 
     def map_batches(
-        self, task: str, work: Callable[[pl.DataFrame], Result], columns: Mapping[str, pl.Expr]
+        self,
+        task: str,
+        work: Callable[[pl.DataFrame], Result],
+        columns: Mapping[str, pl.Expr],
+        where: pl.Expr | None = None,
     ) -> Iterator[Result]:
-        """One pass, in order. Each batch is a run of rows, with the column `row` and `columns`."""
-        query = self.rows.select("row", **columns)
-        if self.size <= BATCH_ROWS:
-            yield work(self.collect(query))
-            return
-        with reading(self.tables), progress(task, self.size) as advance:
-            for batch in query.collect_batches(chunk_size=BATCH_ROWS):
-                yield work(batch)
-                advance(batch.height)
+        """One pass, in order, here or on a cluster. A batch has the column `row` and `columns`.
 
-    def with_ids(self, ids: list[str], *more: pl.Expr) -> pl.DataFrame:
-        wanted = pl.Series(ids, dtype=pl.String).cast(self._schema["id"], strict=False)
-        return self.collect(
-            self.rows.filter(pl.col("id").is_in(wanted.implode())).with_columns(more)
+        Without `where`, each batch is an unbroken run of rows.
+        """
+
+        def query(rows: pl.LazyFrame) -> pl.LazyFrame:
+            return (rows if where is None else rows.filter(where)).select("row", **columns)
+
+        if self.size <= BATCH_ROWS and not self.columns.scheduler:
+            yield work(self.collect(query(self.rows)))
+            return
+        # Filtered rows come as they are found, so that progress shows.
+        run = partial(_over_batches, work, BATCH_ROWS if where is None else None)
+        with reading(self.tables), progress(task, self.size) as advance:
+            results: Iterator[tuple[int, Result]]
+            done = 0
+            if self.columns.scheduler:
+                starts = range(0, self.size, PART_ROWS)
+                parts = [query(self.rows.slice(start, PART_ROWS)) for start in starts]
+                results = chain.from_iterable(
+                    map_on_cluster(self.columns.scheduler, partial(_whole_part, run), parts)
+                )
+            else:
+                results = run(query(self.rows))
+            for reached, result in results:
+                yield result
+                advance(reached - done)
+                done = reached
+
+    def matching(
+        self, where: pl.Expr, columns: Mapping[str, pl.Expr] | None = None
+    ) -> pl.DataFrame:
+        """The few rows that meet a condition; by default with all their columns."""
+        # A kept string would hold on to the whole block that it was read in, unless it is copied.
+        columns = columns or {
+            name: pl.col(name) + "" if kind == pl.String else pl.col(name)
+            for name, kind in self._schema.items()
+            if name != "row"
+        }
+        found = list(self.map_batches("Reading rows", pl.DataFrame.rechunk, columns, where))
+        return (
+            pl.concat(found) if found else self.collect(self.rows.clear().select("row", **columns))
         )
+
+    def with_ids(
+        self, ids: list[str], columns: Mapping[str, pl.Expr] | None = None
+    ) -> pl.DataFrame:
+        wanted = pl.Series(ids, dtype=pl.String).cast(self._schema["id"], strict=False)
+        return self.matching(pl.col("id").is_in(wanted.implode()), columns)
 
     def fetch(self, rows: Integers) -> pl.DataFrame:
         """Whole rows, in file order, each with the turns that came before it."""
-        found = self.collect(self.rows.filter(pl.col("row").is_in(pl.Series(rows).implode())))
+        found = self.matching(pl.col("row").is_in(pl.Series(rows).implode()))
         if self.has("history") or not self.has("text") or self.conversations is None:
             return found
         related = pl.col("conversation").is_in(found["conversation"].implode())
-        return with_history(found, self.collect(self.rows.filter(related)))
+        return with_history(found, self.matching(related))
+
+
+def _over_batches(
+    work: Callable[[pl.DataFrame], Result], rows_at_once: int | None, query: pl.LazyFrame
+) -> Iterator[tuple[int, Result]]:
+    """For each batch: how far into the traffic it reaches, and its result."""
+    for batch in query.collect_batches(chunk_size=rows_at_once):
+        if batch.height:
+            yield batch["row"][-1] + 1, work(batch)
+
+
+def _whole_part(
+    run: Callable[[pl.LazyFrame], Iterator[Result]], query: pl.LazyFrame
+) -> list[Result]:
+    return list(run(query))
 
 
 def read_traffic(tables: list[Table], columns: Columns) -> Traffic:
@@ -123,7 +181,8 @@ def read_traffic(tables: list[Table], columns: Columns) -> Traffic:
         if "conversation" not in rows.collect_schema():
             raise missing_column(tables, USUAL_NAMES["conversation"][0], "--conversation")
         rows = _numbered(whole_conversations(rows))
-    if columns.unit == "conversation" or (len(tables) == 1 and tables[0].worth_keeping):
+    keep = len(tables) == 1 and tables[0].worth_keeping and not columns.scheduler
+    if keep or columns.unit == "conversation":
         with reading(tables):
             rows = rows.collect().lazy()
     traffic = Traffic(tables, rows, columns)
@@ -163,7 +222,9 @@ def _standard_columns(table: Table, columns: Columns) -> pl.LazyFrame:
     if columns.by:
         wanted["region"] = columns.region(table)
     if columns.score:
-        wanted["score"] = cells.number(table, table.require(columns.score, "--score"))
+        wanted["score"] = columns.score_in(table)
+    if embedding := table.find(columns.embedding):
+        wanted["embedding"] = cells.vector(table, embedding)
     # A table with none of these columns still has its number of rows.
     return table.rows.select(**wanted or {"blank": pl.first().is_null()})
 
@@ -174,6 +235,13 @@ def _numbered(rows: pl.LazyFrame) -> pl.LazyFrame:
     number = pl.col("row") + 1
     if kind is None:
         return rows.with_columns(id=number)
+    # Neither stand-in is likely to be another row's own id.
     if kind == pl.String:
-        return rows.with_columns(pl.col("id").fill_null(pl.format("row {}", number)))
+        filled = pl.map_batches(["id", number], _id_or_row, kind, is_elementwise=True)
+        return rows.with_columns(id=filled)
     return rows.with_columns(pl.col("id").fill_null(-number))
+
+
+def _id_or_row(columns: Sequence[pl.Series]) -> pl.Series:
+    ids, numbers = columns
+    return ids.fill_null("row " + numbers.cast(pl.String)) if ids.has_nulls() else ids

@@ -3,7 +3,7 @@
 from typing import TypedDict, Unpack
 
 from evalgap.readers.columns import Columns, Unit
-from evalgap.workflows.arguments import Conditions, Names, conditions, names
+from evalgap.workflows.arguments import Conditions, Names, conditions, listed, names
 
 
 class ColumnOptions(TypedDict, total=False):
@@ -13,9 +13,12 @@ class ColumnOptions(TypedDict, total=False):
     text: str | None
     conversation: str | None
     cluster: str | None
+    embedding: str | None
+    embedder: str | None
     failed: Names
     passed: Names
     threshold: float | None
+    scheduler: str | None
     unit: Unit | None
     where: Conditions
     traffic_where: Conditions
@@ -31,11 +34,14 @@ def choose_columns(
         text=options.get("text"),
         conversation=options.get("conversation"),
         cluster=options.get("cluster"),
-        by=tuple(name.strip() for each in names(by) for name in each.split(",")),
+        by=listed(by),
         score=score,
+        embedding=options.get("embedding"),
+        embedder=options.get("embedder"),
         failed=names(options.get("failed")),
         passed=names(options.get("passed")),
         threshold=options.get("threshold"),
+        scheduler=options.get("scheduler"),
         unit=options.get("unit") or "turn",
         where=conditions(options.get("where"), "--where"),
         traffic_where=conditions(options.get("traffic_where"), "--traffic-where"),
