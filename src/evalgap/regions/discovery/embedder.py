@@ -89,7 +89,7 @@ class Embedder:
     def _model(self) -> tuple[Any, Any, list[str]]:
         # ONNX Runtime reports to its maker unless told not to before it loads.
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-        import onnxruntime  # type: ignore[import-untyped]
+        import onnxruntime
         from tokenizers import Tokenizer
 
         onnxruntime.disable_telemetry_events()
