@@ -3,7 +3,7 @@
 import hashlib
 import os
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -75,8 +75,8 @@ class Embedder:
     def _embed_one(self, text: str) -> bytes:
         # A quantised model scales each batch as a whole, so only a batch of one gives a vector
         # that depends on its text alone, whatever the cache already holds.
-        session, tokenizer, input_names = self._model
-        ids = tokenizer.encode(text, padding=None, truncation=None).ids
+        session, encode, input_names = self._model
+        ids = encode(text).ids
         if len(ids) > MOST_TOKENS:
             ids = ids[: MOST_TOKENS // 2] + ids[-MOST_TOKENS // 2 :]
         row = np.array([ids], np.int64)
@@ -90,7 +90,6 @@ class Embedder:
         # ONNX Runtime reports to its maker unless told not to before it loads.
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import onnxruntime
-        from tokenizers import Tokenizer
 
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
@@ -98,8 +97,20 @@ class Embedder:
         session = onnxruntime.InferenceSession(
             self._model_file, options, providers=["CPUExecutionProvider"]
         )
-        tokenizer = Tokenizer.from_file(self._tokenizer_file).compile()
-        return session, tokenizer, [given.name for given in session.get_inputs()]
+        names = [given.name for given in session.get_inputs()]
+        return session, _encoder(self._tokenizer_file), names
+
+
+def _encoder(path: Path) -> Any:
+    """Text to tokens, neither padded nor cut. transformers still pins tokenizers below 1.0."""
+    from tokenizers import Tokenizer
+
+    tokenizer: Any = Tokenizer.from_file(str(path))
+    if hasattr(tokenizer, "compile"):
+        return partial(tokenizer.compile().encode, padding=None, truncation=None)
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return tokenizer.encode
 
 
 def _locate(name: str, choices: tuple[str, ...]) -> Path:
