@@ -36,6 +36,8 @@ class Table:
     subjects: tuple[str, ...] = ("model",)
     # What the user should hear about the file, such as that the run was interrupted.
     notes: tuple[str, ...] = ()
+    # Items that the run is known to have had, and for which there is no row, not even an empty one.
+    absent: int = 0
 
     @cached_property
     def columns(self) -> dict[str, tuple[pl.Expr, pl.DataType]]:
