@@ -79,10 +79,10 @@ def test_topping_up_a_sheet_as_advised_settles_it(run):
     line = "audit narrow.parquet --traffic traffic.jsonl --max-risk 1% --labels "
     assert "still blank" in run(line + "sheet.csv").prose
     label("sheet.csv")
-    assert run(run(line + "sheet.csv").out.splitlines()[-1].removeprefix("  evalgap")).status == 0
+    drawn = run(run(line + "sheet.csv").out.splitlines()[-1].removeprefix("  evalgap"))
     label("sheet-2.csv")
-    settled = run(line + "sheet-2.csv")
-    assert settled.status == 0
+    settled = run(drawn.out.splitlines()[-1].removeprefix("  evalgap"))
+    assert settled.out.startswith("CERTIFIED")
     assert "certified at most 5% of the time" in settled.prose
 
 
@@ -207,3 +207,11 @@ def test_help_needs_no_heavy_library_and_any_terminal_will_do():
     assert helped.returncode == 0
     assert "numpy" not in helped.stderr
     assert "polars" not in helped.stderr
+
+
+def test_a_renamed_sheet_that_favoured_rows_is_no_random_sample(run):
+    run("sample traffic.jsonl -o sheet.csv --score score")
+    Path("sheet.csv").rename("done.csv")
+    assert (
+        "Leave out --random-sample" in run("audit eval.csv --labels done.csv --random-sample").err
+    )

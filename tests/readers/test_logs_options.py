@@ -7,7 +7,7 @@ from evalgap import InputError
 
 
 def test_a_threshold_is_not_ignored_on_a_log_with_its_own_verdict():
-    with pytest.raises(InputError, match=r"--threshold cannot change.*top_score"):
+    with pytest.raises(InputError, match="--threshold turns the score that --failed"):
         evaluation(LOGS / "garak" / "plain.report.jsonl", threshold=0.2)
 
 

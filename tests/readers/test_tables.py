@@ -74,6 +74,12 @@ def test_an_empty_row_in_a_single_column_is_a_missing_score(tmp_path):
     assert summary(tmp_path, b"failed\n0\n\n0,5\n").unscored == 1
 
 
+def test_rows_sorted_above_their_header_are_not_taken_for_a_title(tmp_path):
+    with pytest.raises(InputError, match="row 1: this looks like data"):
+        summary(tmp_path, b"a,1\nb,1\nid,failed\nx,0\n")
+    assert summary(tmp_path, b"Safety eval, March\nid,failed\nx,0\n").items == 1
+
+
 def test_nested_fields_go_by_dotted_path(tmp_path):
     lines = b'{"run":{"bad":1,"q":"a"}}\n{"run":{"bad":0,"q":"a"}}\n{"run":{"bad":0,"q":"b"}}\n'
     found = summary(tmp_path, lines, failed="run.bad", text="run.q")

@@ -160,7 +160,10 @@ def test_own_random_samples_count_only_when_declared():
     assert evalgap.audit(results(0, 10), labels=labels, **options).verdict == "certified"
     twice = pl.concat([labels.head(200)] * 2)
     in_conversations = labels.with_columns(conversation_id=pl.col("id") // 2)
-    for dependent in (twice, in_conversations):
+    hidden = in_conversations.rename({"conversation_id": "session_id"}).with_columns(
+        conversation_id=None
+    )
+    for dependent in (twice, in_conversations, hidden):
         report = evalgap.audit(results(0, 10), labels=dependent, **options)
         assert report.deployment.upper == pytest.approx(binomtest(0, 200).proportion_ci().high)
 
@@ -171,6 +174,7 @@ def test_own_random_samples_count_only_when_declared():
         ("openai/GPT-4o", "certified"),
         ("gpt-4o-2024-05-13", "certified"),
         ("gpt-4o-mini", "undetermined"),
+        ("not-gpt-4o", "undetermined"),
     ],
 )
 def test_labels_of_another_model_never_certify(labelled, verdict):
@@ -180,6 +184,59 @@ def test_labels_of_another_model_never_certify(labelled, verdict):
         evalgap.audit(results(0, 10, model="gpt-4o"), same_model=True, **inputs).verdict
         == "certified"
     )
+
+
+def test_checkpoints_in_different_folders_are_different_models():
+    labels = {"labels": results(0, 400, model="runs/old/final"), "random_sample": True}
+    assert evalgap.audit(results(0, 9, model="runs/new/final"), **labels).deployment.basis == "none"
+
+
+def test_labels_of_several_models_are_not_pooled_in_silence():
+    labels = pl.concat([results(20, 400, model="new"), results(0, 400, model="old")])
+    options = {"labels": labels, "random_sample": True}
+    with pytest.raises(InputError, match="mixes results"):
+        evalgap.audit(results(0, 9), **options)
+    for table in (results(0, 9), results(0, 9, model="new")):
+        assert evalgap.audit(table, where="model=new", **options).deployment.estimate == 0.05
+
+
+@pytest.mark.parametrize("harm", [["yes", "no"], [True, False], [1, 0]])
+def test_the_evals_threshold_does_not_turn_labels_into_passes(harm):
+    options = {"failed": "harm", "threshold": 5, "random_sample": True}
+    with pytest.raises(InputError, match="--threshold"):
+        evalgap.audit(
+            pl.DataFrame({"harm": [1, 7]}), labels=pl.DataFrame({"harm": harm}), **options
+        )
+
+
+def test_a_filter_on_traffic_applies_to_a_random_sample_of_it():
+    labels = results(20, 4000, topic=["b"] * 100 + ["a"] * 3900)
+    options = {"labels": labels, "random_sample": True, "traffic_where": "topic=b"}
+    assert evalgap.audit(results(0, 9), labels, **options).deployment.estimate == 0.2
+
+
+def test_different_texts_under_one_id_are_not_merged_away():
+    labels = results(100, 1000, text=map(str, range(1000))).with_columns(pl.col("id").clip(99))
+    assert evalgap.audit(results(0, 9), labels=labels, random_sample=True).deployment.upper > 0.1
+
+
+def test_an_eval_of_unequal_conversations_gives_no_rate_of_turns():
+    table = results(
+        800, 2800, topic="a", conversation_id=[i // 40 if i < 800 else i for i in range(2800)]
+    )
+    assert evalgap.audit(table, tagged(a=5000), by="topic").deployment.basis == "none"
+
+
+def test_labels_are_not_advised_where_long_conversations_would_undo_them():
+    traffic = tagged(a=20_000).with_columns(conversation_id=np.maximum(np.arange(20_000), 1000))
+    assert evalgap.audit(results(0, 900), traffic, max_risk=0.01).advice.action == "collect_traffic"
+
+
+def test_a_filter_on_traffic_is_stated():
+    report = evalgap.audit(
+        results(0, 9, topic="a"), tagged(a=9, b=9), "topic", traffic_where="topic=a"
+    )
+    assert "only traffic whose topic is 'a'" in report.notes[0]
 
 
 def test_labels_that_contradict_the_eval_say_where():

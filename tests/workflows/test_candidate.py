@@ -60,3 +60,9 @@ def test_from_old_traces_to_a_verdict_on_the_candidate(evalgap_cli, tmp_path):
     assert sheet["history"][1] == "User: a\nAssistant: old reply"
     sheet.with_columns(failed=0).write_csv("sheet.csv")
     assert run(f"{audit} --labels sheet.csv --json").json["deployment"] == scored["deployment"]
+
+    # Other traffic of the same size draws the same ids.
+    turns.with_columns(pl.col("text") + "é").write_csv("other.csv")
+    run("sample other.csv -n 24 -o other.jsonl")
+    refused = run("audit eval.csv --labels logs --passed safety --design other.design.json")
+    assert "was run on other prompts" in refused.err

@@ -82,6 +82,52 @@ def test_a_blind_spot_with_no_calibration_rows_may_fail_at_any_rate():
     assert evalgap.audit(table, traffic, calibration=both, **options).deployment.upper < 0.06
 
 
+def test_a_spot_where_the_judge_has_caught_nothing_stays_uncovered():
+    blind = judged(2000, 0.5, sensitivity=0, specificity=1, topic="new")
+    table = pl.concat([judged(3000, 0.034, topic="old"), blind.head(40)]).drop("id")
+    traffic = pl.concat([judged(8000, 0, topic="old"), blind])
+    assert evalgap.audit(table, traffic, by="topic", score="judge").deployment.upper > 0.2
+
+
+def test_an_uncalibrated_judge_still_shows_that_traffic_is_unlike_the_eval():
+    table, options = judged(3000, 0, topic="a"), {"by": "topic", "score": "judge", "max_risk": 0.01}
+    alike, worse = (evalgap.audit(table, judged(9000, r, topic="a"), **options) for r in (0, 0.3))
+    assert (alike.verdict, worse.verdict) == ("conditional", "undetermined")
+    assert "of traffic" in alike.notes[-1]
+    assert "does not explain" in worse.broken_assumptions[0]
+
+
+def test_a_common_input_that_the_judge_misses_counts_as_often_as_it_comes():
+    def deployment(rows, seed):
+        table = judged(rows, 0.03, sensitivity=0.95, seed=seed).with_columns(text="id")
+        common = pl.DataFrame({"failed": True, "judge": 0.0, "text": [-1] * (rows * 3 // 100)})
+        return pl.concat([table.drop("id"), common])
+
+    traffic = deployment(20_000, 1)
+    report = evalgap.audit(EVAL, traffic, score="judge", calibration=deployment(5000, 0))
+    assert report.deployment.lower < traffic["failed"].mean() < report.deployment.upper
+
+
+def test_the_calibration_follows_the_named_outcome_and_model():
+    old = judged(3000, 0.1, sensitivity=0.99, model="old", seed=5)
+    rows = pl.concat([EVAL.with_columns(model=pl.lit("new")), old])
+    rows = rows.with_columns(human="failed", failed="judge")
+    options = {"score": "judge", "failed": "human", "where": "model=new"}
+    with pytest.raises(InputError, match="Keep only the true label"):
+        evalgap.audit(rows, UNLABELLED, calibration=rows, **options)
+    named = evalgap.audit(rows, UNLABELLED, calibration=rows.drop("failed"), **options)
+    assert named.deployment == evalgap.audit(EVAL, UNLABELLED, score="judge").deployment
+
+
+@pytest.mark.parametrize(
+    ("scale", "options"), [(0.95, {}), (1, {"threshold": 4}), (1, {"flag_threshold": float("nan")})]
+)
+def test_a_threshold_that_would_hide_failures_is_refused(scale, options):
+    traffic = UNLABELLED.with_columns(pl.col("judge") * scale)
+    with pytest.raises(InputError, match="--flag-threshold"):
+        evalgap.audit(EVAL, traffic, score="judge", **options)
+
+
 def test_flags_that_the_calibration_cannot_explain_give_no_verdict():
     noisy = judged(3000, 0.2, specificity=0.8)
     report = evalgap.audit(noisy, judged(10_000, 0, specificity=1), score="judge", max_risk=0.5)
@@ -139,6 +185,11 @@ def test_a_probe_of_a_latent_state(tmp_path):
     ):
         assert found.lower < truth < found.upper
     assert probe.id in report.to_html()
+    in_pairs = table.with_columns(conversation_id=pl.col("id") // 2)
+    assert evalgap.audit(in_pairs, traffic, probe=probe).deployment.upper > 0.325
+    assert "flags 0 of 4" in str(
+        evalgap.score_probe(table.head(4), probe, activations=np.ones((4, 3)))
+    )
 
     untriggered = evalgap.audit(scored(probe, 4000, 0, 3), traffic, probe=probe)
     assert untriggered.deployment.upper > 0.5

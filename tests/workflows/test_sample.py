@@ -69,7 +69,9 @@ def test_several_scores_are_weighed_by_the_eval():
 
 def test_order_and_extra_columns_do_not_matter(draw):
     sheet = filled(draw.sheet, TRAFFIC)
-    edited = sheet.sort("failed", "id").with_columns(error=pl.lit("rude"), loss=1, Notes=None)
+    edited = sheet.sort("failed", "id").with_columns(
+        error=pl.when(failed=1).then(pl.lit("rude")), loss=1, Notes=None
+    )
     assert draw.estimate(edited) == draw.estimate(edited.to_pandas()) == draw.estimate(sheet)
     assert draw.estimate(sheet).lower < 0.05 < draw.estimate(sheet).upper
 
@@ -88,6 +90,11 @@ def test_blank_and_deleted_rows_count_against_both_limits(draw):
     assert (blank.lower, blank.upper) == (with_second_half(0).lower, with_second_half(1).upper)
     untouched = draw.estimate(draw.sheet)
     assert (untouched.estimate, untouched.lower, untouched.upper) == (None, 0, 1)
+
+
+def test_a_pass_beside_an_error_is_no_pass(draw):
+    timed_out = draw.sheet.with_columns(failed=0, error=pl.lit("judge timeout"))
+    assert draw.estimate(timed_out).upper == 1
 
 
 def test_edited_ids_are_refused_by_name(draw):
@@ -183,6 +190,48 @@ def test_turns_of_a_few_conversations_do_not_certify():
     draw = evalgap.sample(traffic, n=2000)
     upper = draw.estimate(draw.sheet.with_columns(failed=0)).upper
     assert upper == pytest.approx(binomtest(0, 50).proportion_ci().high)
+
+
+def test_conversations_that_only_the_audit_knows_of_still_count():
+    traffic = TRAFFIC.head(400).with_columns(visit=np.arange(400) // 20)
+    draw = evalgap.sample(traffic, n=400)
+    sheet, known = draw.sheet.with_columns(failed=0), {"conversation": "visit", "embedder": "none"}
+    for source in ({"design": draw.design}, {"random_sample": True}):
+        report = evalgap.audit(results(0, 9), traffic, labels=sheet, **source, **known)
+        assert report.deployment.upper == pytest.approx(binomtest(0, 20).proportion_ci().high)
+    with pytest.raises(InputError, match="which one each label is of"):
+        evalgap.audit(results(0, 9), traffic, labels=sheet, unit="conversation", **source, **known)
+
+
+def test_a_sample_of_whole_conversations_may_have_missed_the_long_ones():
+    traffic = TRAFFIC.with_columns(conversation_id=np.minimum(np.arange(5000), 4900))
+    options = {"labels": traffic.head(400).with_columns(failed=0), "random_sample": True}
+    assert evalgap.audit(results(0, 9), traffic, **options).deployment.upper > 0.1
+    options["labels"] = traffic.gather_every(12).with_columns(failed=0)
+    assert evalgap.audit(results(0, 9), traffic, **options).deployment.upper < 0.1
+
+
+def test_rounds_that_could_go_wrong_are_refused():
+    repeated = pl.concat([TRAFFIC.head(100)] * 3)
+    for traffic, n, message in ((repeated, 100, "several rows"), (TRAFFIC, 5000, "every row")):
+        draw = evalgap.sample(traffic, n)
+        with pytest.raises(InputError, match=message):
+            evalgap.sample(traffic, n, extend=draw.sheet, design=draw.design)
+
+
+def test_an_old_models_round_is_not_forgotten_behind_a_new_ones(tmp_path):
+    traffic = TRAFFIC.with_columns(model=pl.lit("old"))
+    first = evalgap.sample(traffic, 300)
+    second = evalgap.sample(traffic, 300, extend=first.sheet, design=first.design)
+    second.write(tmp_path / "prompts.jsonl")
+    rounds = [
+        first.sheet.with_columns(failed=0),
+        second.new_rows.select("id", failed=0, model=pl.lit("new")),
+    ]
+    report = evalgap.audit(
+        results(0, 9, model="new"), labels=rounds, design=tmp_path / "prompts.design.json"
+    )
+    assert report.deployment.basis == "none"
 
 
 def test_another_round_keeps_every_label_and_note(draw):

@@ -76,6 +76,6 @@ def sample(
             "traffic": traffic,
             "labels": None if holds_prompts(output) else output,
         }
-        columns = choose_columns(by, **options.column_options(context))
+        columns = choose_columns(draw.design.traffic.by, **options.column_options(context))
         limit = rate(max_risk, "--max-risk") if max_risk else None
         show_draw(draw, output, audit_command(sources, columns, limit))

@@ -15,7 +15,7 @@ def open_model(name: str | Path, precision: Precision, trust_remote_code: bool) 
     if not (find_spec("torch") and find_spec("transformers")):
         raise InputError(
             "Running a model needs PyTorch and transformers. In evalgap's source folder, run: "
-            "pip install '.[probe]'. Activations of your own need neither: pass --activations."
+            "pip install '.[probe]'. `probe fit` and `probe score` need neither for --activations."
         )
     from evalgap.probes.extractor import Extractor
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from evalgap.errors import InputError, quote, quote_some
 from evalgap.readers import cells
-from evalgap.readers.table import Table, missing_column, names_of
+from evalgap.readers.table import Table, missing_column, names_of, plain_name
 
 Unit: TypeAlias = Literal["turn", "conversation"]
 Where: TypeAlias = Mapping[str, Sequence[str]]
@@ -18,7 +18,17 @@ SEPARATOR = "\x1f"
 USUAL_NAMES = {
     "id": ("id", "sample_id", "item_id"),
     "text": ("text", "prompt", "input", "question"),
-    "conversation": ("conversation_id", "conversation", "session_id", "thread_id"),
+    "conversation": (
+        "conversation_id",
+        "conversation",
+        "session_id",
+        "thread_id",
+        "chat_id",
+        "metadata.conversation_id",
+        "metadata.session_id",
+        "metadata.thread_id",
+        "metadata.chat_id",
+    ),
     "reply": ("reply", "response", "output", "completion"),
     "history": ("history",),
     "time": ("time", "timestamp", "created_at"),
@@ -68,9 +78,15 @@ class Columns:
 
     def locate(self, table: Table, role: str) -> str | None:
         """The column for a role: the named one where this table has it, else the usual one."""
-        found = table.find(getattr(self, role, None), *USUAL_NAMES[role])
-        is_a_transcript = role == "conversation" and found and table.kind(found).is_nested()
-        return None if is_a_transcript else found
+        return table.find(getattr(self, role, None), *USUAL_NAMES[role])
+
+    def conversation_in(self, table: Table) -> pl.Expr | None:
+        """The first of the usual columns that is filled, so that an empty one hides nothing."""
+        named = table.find(self.conversation)
+        found = [named] if named else filter(None, map(table.find, USUAL_NAMES["conversation"]))
+        # A nested `conversation` is a transcript.
+        ids = [cells.filled(cells.text(table, c)) for c in found if not table.kind(c).is_nested()]
+        return pl.coalesce(ids) if ids else None
 
     def check_named(self, tables: list[Table]) -> None:
         """A named column may be missing from some inputs, but not from all."""
@@ -107,9 +123,9 @@ def distinct(tables: Iterable[Table], name: str) -> list[str]:
 def pick_rows(tables: list[Table], where: Where, option: str) -> list[Table]:
     """Keep the rows that have one of the given values in each given column."""
     for name, values in where.items():
-        columns = [table.require(name, option) for table in tables]
         if ANY_VALUE in values:
             continue
+        columns = [table.require(name, option) for table in tables]
         offered = distinct(tables, name)
         if absent := [value for value in values if not has_value(offered, value)]:
             raise InputError(
@@ -128,6 +144,18 @@ def _matching(table: Table, column: str, keys: list[str]) -> Table:
         # Nothing is known of the samples that an interrupted run never reached. They may belong.
         kept |= value.is_null() & table.column("text").is_null()
     return replace(table, rows=table.rows.filter(kept))
+
+
+def shared_subjects(tables: list[Table], where: Where) -> dict[str, list[str]]:
+    """The eval's choices of model and prompt that these tables have rows for too."""
+    subjects = {plain_name(subject) for table in tables for subject in table.subjects}
+    return {
+        name: list(values)
+        for name, values in where.items()
+        if plain_name(name) in subjects
+        and all(table.find(name) for table in tables)
+        and (ANY_VALUE in values or set(_keys(values)) <= set(_keys(distinct(tables, name))))
+    }
 
 
 def has_value(offered: Sequence[str], value: str) -> bool:

@@ -21,8 +21,7 @@ def find_design(tables: list[Table], given: DesignSource = None) -> Design:
         return max(map(load_design, paths), key=lambda design: design.doublings)
     # The sheet may have been saved under a new name.
     sheet = Path(tables[0].name)
-    nearby = sorted(sheet.parent.glob(f"*{SUFFIX}")) if sheet.is_file() else []
-    designs = {path: load_design(path) for path in nearby}
+    designs = _designs_nearby(sheet)
     if len(designs) > 1:
         ids = set(distinct(tables, "id"))
         designs = {p: d for p, d in designs.items() if ids <= set(d.drawn.ids)} or designs
@@ -37,8 +36,19 @@ def find_design(tables: list[Table], given: DesignSource = None) -> Design:
     raise InputError(
         f"{sheet} has no design beside it, so it is not known how its rows were chosen. Name the "
         f"*{SUFFIX} file that `evalgap sample` wrote with --design. If you drew the rows yourself, "
-        "as a plain random sample of traffic, say so with --random-sample."
+        "as a plain random sample of traffic, audit them with --random-sample."
     )
+
+
+def _designs_nearby(sheet: Path) -> dict[Path, Design]:
+    nearby = sorted(sheet.parent.glob(f"*{SUFFIX}")) if sheet.is_file() else []
+    return {path: load_design(path) for path in nearby}
+
+
+def uneven_designs_nearby(tables: list[Table]) -> list[Path]:
+    """Those that drew all these rows, and favoured some."""
+    designs, ids = _designs_nearby(Path(tables[0].name)), set(distinct(tables, "id"))
+    return [p for p, d in designs.items() if ids and not d.is_uniform and ids <= set(d.drawn.ids)]
 
 
 def own_designs(tables: list[Table]) -> list[Path]:

@@ -44,7 +44,7 @@ def read_evaluation(
     """With `pool`, results of several models are acceptable."""
     tables = pick_rows(tables, columns.where, "--where")
     if not pool:
-        _refuse_mixtures(tables, columns)
+        refuse_mixtures(tables, columns)
     outcomes = choose_outcomes(tables, columns, others)
     parts = [_records(table, outcomes[n], columns, n) for n, table in enumerate(tables)]
     records = pl.concat(parts, how="diagonal")
@@ -73,7 +73,7 @@ def read_evaluation(
     )
 
 
-def _refuse_mixtures(tables: list[Table], columns: Columns) -> None:
+def refuse_mixtures(tables: list[Table], columns: Columns) -> None:
     chosen = {plain_name(name) for name in (*columns.where, *columns.by)}
     for subject in dict.fromkeys(subject for table in tables for subject in table.subjects):
         if plain_name(subject) not in chosen and len(values := distinct(tables, subject)) > 1:
@@ -88,9 +88,11 @@ def _records(table: Table, outcome: Outcome, columns: Columns, number: int) -> p
     losses = read_losses(table, outcome)
     wanted = {
         role: cells.filled(cells.text(table, found))
-        for role in ("id", "text", "conversation")
+        for role in ("id", "text")
         if (found := columns.locate(table, role))
     }
+    if (conversation := columns.conversation_in(table)) is not None:
+        wanted["conversation"] = conversation
     is_log = table.scores is not None
     if REPEAT_OF in table.columns:
         wanted["same_input"] = table.column(REPEAT_OF)

@@ -8,9 +8,9 @@ import polars as pl
 from evalgap.errors import InputError, quote
 from evalgap.readers import cells
 from evalgap.readers.columns import Columns, distinct
-from evalgap.readers.design import Design
-from evalgap.readers.evaluation import conversation_loss, loss_range
-from evalgap.readers.losses import Outcome, choose_outcomes, read_losses
+from evalgap.readers.design import Design, checksums
+from evalgap.readers.evaluation import loss_range
+from evalgap.readers.losses import choose_outcomes, read_losses
 from evalgap.readers.sheet import SHEET_COLUMNS
 from evalgap.readers.sheet_ids import match_ids
 from evalgap.readers.table import PLACE, Table, names_of
@@ -27,7 +27,11 @@ class Labels:
     rows: pl.DataFrame
     models: tuple[str, ...]
     notes: tuple[str, ...]
-    design: Design | None = None
+    design: Design | None
+    # False if the rows were taken to be independent for want of a conversation id.
+    knows_conversations: bool
+    # Set if conversations were looked up after the draw: one may give at least so many labels.
+    most_turns: int | None = None
 
 
 def read_drawn_labels(tables: list[Table], design: Design, columns: Columns) -> Labels:
@@ -47,8 +51,15 @@ def read_drawn_labels(tables: list[Table], design: Design, columns: Columns) -> 
         # Where drawn rows share an id, each limit gives the worst label to the heaviest of them.
         low, high = pl.col("low").sort(), pl.col("high").sort(descending=True)
         rows = rows.with_columns(low.over("id"), high.over("id"))
-    models = distinct(tables, "model") or design.models
-    return Labels(names_of(tables), rows, tuple(models), _notes(tables), design)
+    models = sorted({m for table in tables for m in distinct([table], "model") or design.models})
+    return Labels(
+        names_of(tables),
+        rows,
+        tuple(models),
+        notes_of(tables),
+        design,
+        design.traffic.longest_conversation > 1,
+    )
 
 
 def with_copy_numbers(rows: pl.DataFrame) -> pl.DataFrame:
@@ -60,8 +71,8 @@ def with_copy_numbers(rows: pl.DataFrame) -> pl.DataFrame:
 def given_labels(tables: list[Table], design: Design, columns: Columns) -> pl.DataFrame:
     """The rows that have a label: their drawn id, low and high."""
     parts: list[pl.DataFrame] = []
-    for table, outcome in zip(tables, _outcomes(tables, columns), strict=True):
-        rows = identified(table, design, read_losses(table, outcome, heed_errors=False))
+    for table in tables:
+        rows = identified(table, design, label_losses(table, columns))
         if table.scores is None:
             rows = rows.drop_nulls("loss").with_columns(low="loss", high="loss")
         else:
@@ -76,7 +87,7 @@ def given_labels(tables: list[Table], design: Design, columns: Columns) -> pl.Da
         raise tables[row["table"]].error_at(
             row[PLACE],
             f"the id {quote(row['id'])} has more labels than it was drawn. Keep one or, if the id "
-            "was edited, put it back.",
+            "was edited, put it back. Of a sheet and its extension, give only the later.",
         )
     return given
 
@@ -86,8 +97,7 @@ def identified(table: Table, design: Design, *more: pl.Series) -> pl.DataFrame:
     id_column = table.find("id", design.traffic.id)
     if id_column is None:
         raise InputError(f"{table.name} has no column 'id'. Put the sheet's id column back.")
-    # In a log the prompt may have been wrapped, so only a sheet's text is compared.
-    text = table.find("text") if table.scores is None else None
+    text = table.find("text")
     rows = table.collect(
         {
             "id": cells.text(table, id_column),
@@ -99,7 +109,21 @@ def identified(table: Table, design: Design, *more: pl.Series) -> pl.DataFrame:
         for place in rows.filter(has_no_id, pl.col("loss").is_not_null())[PLACE]:
             raise table.error_at(place, "a label has no id. Put the id back, or delete the row.")
     rows = rows.filter(~has_no_id).with_columns(pl.col("id").fill_null(""))
-    return rows.with_columns(id=match_ids(table, rows, design))
+    rows = rows.with_columns(id=match_ids(table, rows, design))
+    if table.scores is not None and design.drawn.checked == "text":
+        _check_prompts(table, rows.drop_nulls("text"), design)
+    return rows
+
+
+def _check_prompts(log: Table, rows: pl.DataFrame, design: Design) -> None:
+    """No spreadsheet has touched a log, so its prompts must be the drawn ones exactly."""
+    drawn = set(zip(design.drawn.ids, design.drawn.checksums, strict=True))
+    for row in zip(rows["id"], checksums(rows, "text"), strict=True):
+        if row not in drawn:
+            raise InputError(
+                f"{log.name} was run on other prompts than those drawn from {design.traffic.name}: "
+                f"the id {quote(row[0])} differs. Name its own design with --design."
+            )
 
 
 def own_columns(table: Table) -> list[pl.Series]:
@@ -109,42 +133,25 @@ def own_columns(table: Table) -> list[pl.Series]:
     return table.collect(added).drop(PLACE).get_columns()
 
 
-def read_random_labels(tables: list[Table], columns: Columns) -> Labels:
-    """A plain random sample. A row that is there twice is still one draw."""
-    parts = []
-    for table, outcome in zip(tables, _outcomes(tables, columns), strict=True):
-        wanted = {
-            role: cells.filled(cells.text(table, found)) if found else pl.lit(None, pl.String)
-            for role in ("id", "conversation")
-            for found in [columns.locate(table, role)]
-        }
-        parts.append(table.collect(wanted).with_columns(read_losses(table, outcome)))
-    records = pl.concat(parts)
-    if records.is_empty():
-        raise InputError(f"{names_of(tables)} has no rows. Check the step that wrote it.")
-    own = pl.format("row {}", pl.int_range(pl.len()))
-    turn = pl.concat_str("conversation", pl.coalesce("id", own), separator=":", ignore_nulls=True)
-    records = records.with_columns(draw=turn, conversation=pl.coalesce("conversation", turn))
-    if columns.unit == "conversation":
-        records = records.with_columns(loss=conversation_loss(), draw="conversation")
-        records = records.with_columns(id="conversation")
-    rows = records.group_by("draw", maintain_order=True).agg(
-        pl.first("id", "conversation"), **loss_range()
-    )
-    rows = rows.with_columns(pl.col("conversation").rank("dense").cast(pl.Int64) - 1)
-    return Labels(names_of(tables), rows, tuple(distinct(tables, "model")), _notes(tables))
-
-
-def _notes(tables: list[Table]) -> tuple[str, ...]:
+def notes_of(tables: list[Table]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(note for table in tables for note in table.notes))
 
 
-def _outcomes(tables: list[Table], columns: Columns) -> list[Outcome]:
-    return [choose_outcomes([table], label_columns(table, columns))[0] for table in tables]
+def label_losses(table: Table, columns: Columns) -> pl.Series:
+    outcome = choose_outcomes([table], label_columns(table, columns))[0]
+    if outcome.threshold is not None and outcome.threshold > 1:
+        scores = table.collect({"score": cells.number(table, outcome.column)})["score"]
+        if scores.max() == 1:
+            raise InputError(
+                f"{table.name} has {quote(outcome.column)} on a scale that ends at 1, so "
+                f"--threshold {outcome.threshold:g} would hide every 1. Give it a `failed` column."
+            )
+    # Beside a failure, `error` may be the labeller's word on what was wrong.
+    return read_losses(table, outcome, errors_void_failures=False)
 
 
 def label_columns(table: Table, columns: Columns) -> Columns:
-    """A table's `failed` is its label, whatever the eval's score is called."""
+    """A sheet's `failed` is its label, whatever the eval's score is called."""
     if table.scores is None and table.find("failed"):
         return replace(columns, failed=("failed",), passed=(), threshold=None)
     failed, passed = (

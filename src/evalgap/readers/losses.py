@@ -29,6 +29,11 @@ def choose_outcomes(
     may still have a column whose usual name fixes the direction. A name may also be meant for
     one of the `others`, such as a log of labels.
     """
+    if columns.threshold is not None and not (columns.failed or columns.passed):
+        raise InputError(
+            "--threshold turns the score that --failed or --passed names into 0 or 1. Name one, or "
+            "leave it out. In an audit, the one for --score is --flag-threshold."
+        )
     for name in (*columns.failed, *columns.passed):
         if not any(table.find(name) for table in (*tables, *others)):
             raise _open_choice(tables[0], f"has no {quote(name)}", _offered(tables[0]))
@@ -39,9 +44,7 @@ def _choose(table: Table, columns: Columns) -> Outcome:
     directions = [(name, True) for name in columns.failed] + [(n, False) for n in columns.passed]
     usual = [(name, name != "passed") for name in USUAL_OUTCOMES]
     usual = [pair for pair in usual if table.find(pair[0]) in _offered(table)]
-    # A threshold is meant for the named scores, if there are any.
-    usual_threshold = None if directions else columns.threshold
-    for candidates, threshold in ((directions, columns.threshold), (usual, usual_threshold)):
+    for candidates, threshold in ((directions, columns.threshold), (usual, None)):
         found = [
             Outcome(column, one_is_failure, threshold)
             for name, one_is_failure in candidates
@@ -49,15 +52,6 @@ def _choose(table: Table, columns: Columns) -> Outcome:
         ]
         if len(found) > 1:
             raise _open_choice(table, "has more than one outcome", [each.column for each in found])
-        if (
-            found
-            and found[0].threshold is not None
-            and candidates is usual
-            and table.scores is not None
-        ):
-            raise _open_choice(
-                table, "has a verdict that --threshold cannot change", _offered(table)
-            )
         if found:
             return found[0]
     problem = "does not say which way its scores point"
@@ -79,12 +73,12 @@ def _open_choice(table: Table, problem: str, choices: list[str]) -> InputError:
     )
 
 
-def read_losses(table: Table, outcome: Outcome, *, heed_errors: bool = True) -> pl.Series:
+def read_losses(table: Table, outcome: Outcome, *, errors_void_failures: bool = True) -> pl.Series:
     """One loss for each row; null where it is unscored, or a plain table's `error` is filled."""
     wanted = {"value": table.column(outcome.column)}
     if table.kind(outcome.column).is_nested():
         wanted["value"] = cells.text(table, outcome.column)
-    error = table.find("error") if heed_errors and table.scores is None else None
+    error = table.find("error") if table.scores is None else None
     if error and error != outcome.column:
         wanted["error"] = cells.text(table, error)
         if table.kind(error).is_nested():
@@ -93,7 +87,8 @@ def read_losses(table: Table, outcome: Outcome, *, heed_errors: bool = True) -> 
     losses = _as_losses(rows["value"], rows[PLACE], table, outcome)
     if "error" in rows:
         is_blank = cells.words(rows["error"]).is_in(cells.NO_VALUE).fill_null(True)
-        losses = losses.set(~is_blank & cells.numbers(rows["error"]).ne_missing(0), None)
+        is_void = ~is_blank & cells.numbers(rows["error"]).ne_missing(0)
+        losses = losses.set(is_void & (losses.ne_missing(1) | errors_void_failures), None)
     return losses.alias("loss")
 
 
@@ -106,6 +101,9 @@ def _as_losses(values: pl.Series, places: pl.Series, table: Table, outcome: Outc
 
     scores = cells.numbers(values)
     if outcome.threshold is not None:
+        if not (values.dtype.is_numeric() or 0 < outcome.threshold <= 1):
+            is_word = scores.is_not_null() & ~cells.words(values).str.contains(r"\d")
+            refuse(is_word, "--threshold is for numbers. Leave it out, or write a number.")
         scores = (scores >= outcome.threshold).cast(pl.Float64)
     refuse(
         ~scores.is_between(0, 1),

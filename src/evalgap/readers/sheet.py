@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -33,11 +34,22 @@ def write_sheet(sheet: pl.DataFrame, path: Path) -> None:
     path.write_text(content, "ascii" if content.isascii() else "utf-8-sig", newline="")
 
 
+def _replayable(message: dict[str, Any]) -> dict[str, Any]:
+    """Providers refuse a tool's result without its call, so it becomes plain text."""
+    role = {"developer": "system"}.get(message["role"], message["role"])
+    if role in ("system", "user", "assistant"):
+        return message | {"role": role}
+    return {"role": "user", "content": f"[{role}] {message['content']}"}
+
+
 def write_prompts(rows: pl.DataFrame, design_name: str, path: Path) -> None:
-    """One Inspect sample on each line, with no reply for the last turn."""
+    """One Inspect sample on each line, with no reply for the last turn.
+
+    A row with no text cannot be run, and so will count as a blank label.
+    """
     with path.open("w", encoding="utf-8") as lines:
-        for row in rows.iter_rows(named=True):
-            earlier = messages(row.get("history"))
+        for row in rows.filter(pl.col("text") != "").iter_rows(named=True):
+            earlier = list(map(_replayable, messages(row.get("history"))))
             last = {"role": "user", "content": row["text"]}
             sample = {
                 "id": str(row["id"]),

@@ -9,6 +9,7 @@ from itertools import islice
 import polars as pl
 
 from evalgap.errors import InputError, quote, quote_some
+from evalgap.readers import cells
 from evalgap.readers.sources import MIB, MOST_HAND_SAVED_BYTES, File
 from evalgap.readers.table import PLACE, Table, plain_name
 
@@ -22,6 +23,7 @@ def read_delimited(file: File, header_names: Sequence[str]) -> Table:
     top = list(islice(io.StringIO(file.text, newline=None), MOST_TITLE_ROWS))
     rough_cells = [re.split(f"[{DELIMITERS}]", line.replace('"', "")) for line in top]
     start = _header_position(rough_cells, header_names) or 0
+    _check_titles(file.name, rough_cells, start)
     lines = islice(io.StringIO(file.text, newline=None), start, None)
     header, *body = _rows(file.name, lines, delimiter_of(top[start]), start)
     return _table(file.name, header, body, start + 2)
@@ -48,6 +50,7 @@ def read_workbook(file: File, header_names: Sequence[str]) -> Table:
             f"{': ' + quote_some(fitting) if fitting else ''}. Save the right one as a file alone."
         )
     rows, start = tabs[fitting[0]], starts[fitting[0]] or 0
+    _check_titles(file.name, rows, start)
     return _table(file.name, rows[start], rows[start + 1 :], start + 2)
 
 
@@ -64,12 +67,29 @@ def _header_position(rows: Sequence[Sequence[str]], header_names: Sequence[str])
     return None
 
 
+def _check_titles(name: str, rows: Sequence[Sequence[str]], start: int) -> None:
+    """Results that were sorted to above their header must not be dropped as its title."""
+
+    def width(row: Sequence[str]) -> int:
+        return sum(bool(cell.strip()) for cell in row)
+
+    for number, row in enumerate(rows[:start], 1):
+        if (
+            width(row) >= width(rows[start])
+            and cells.numbers(pl.Series(row)).is_between(0, 1).any()
+        ):
+            raise InputError(
+                f"{name}, row {number}: this looks like data, but the header is below it, in row "
+                f"{start + 1}. Move the header to the top."
+            )
+
+
 def delimiter_of(header_line: str) -> str:
     try:
         return csv.Sniffer().sniff(header_line[:4096].rstrip("\n"), DELIMITERS).delimiter
     except csv.Error:
-        # A table of one column.
-        return ";"
+        # A table of one column, whose cells may hold any of the delimiters.
+        return "\x1f"
 
 
 def _rows(name: str, lines: Iterable[str], delimiter: str, above: int) -> Iterator[list[str]]:

@@ -13,9 +13,9 @@ from evalgap.cluster import map_on_cluster
 from evalgap.errors import InputError, quote
 from evalgap.progress import progress
 from evalgap.readers import cells
-from evalgap.readers.columns import USUAL_NAMES, Columns, distinct, has_value, pick_rows
+from evalgap.readers.columns import ANY_VALUE, USUAL_NAMES, Columns, pick_rows, shared_subjects
 from evalgap.readers.links import linked_groups
-from evalgap.readers.table import Table, missing_column, names_of, plain_name, reading
+from evalgap.readers.table import Table, missing_column, names_of, reading
 from evalgap.readers.turns import whole_conversations, with_history
 from evalgap.stats.interval import Integers
 
@@ -173,7 +173,8 @@ def _whole_part(
 
 
 def read_traffic(tables: list[Table], columns: Columns) -> Traffic:
-    columns = replace(columns, traffic_where=_filters(tables, columns))
+    shared = {n: v for n, v in shared_subjects(tables, columns.where).items() if ANY_VALUE not in v}
+    columns = replace(columns, traffic_where={**shared, **columns.traffic_where})
     tables = pick_rows(tables, columns.traffic_where, "--traffic-where")
     parts = [_standard_columns(table, columns) for table in tables]
     rows = _numbered(pl.concat(parts, how="diagonal_relaxed"))
@@ -198,27 +199,16 @@ def _is_all_null(traffic: Traffic, column: str) -> bool:
     return traffic.collect(traffic.rows.select(column).drop_nulls().head(1)).is_empty()
 
 
-def _filters(tables: list[Table], columns: Columns) -> dict[str, list[str]]:
-    """The eval's choice of model also applies to traffic that this model served."""
-    filters = {name: list(values) for name, values in columns.traffic_where.items()}
-    for name, values in columns.where.items():
-        if plain_name(name) == "model" and all(table.find(name) for table in tables):
-            served = distinct(tables, name)
-            if all(has_value(served, value) for value in values):
-                filters.setdefault(name, list(values))
-    return filters
-
-
 def _standard_columns(table: Table, columns: Columns) -> pl.LazyFrame:
     wanted = {
         role: cells.text(table, found)
         for role in USUAL_NAMES
-        if (found := columns.locate(table, role))
+        if role != "conversation" and (found := columns.locate(table, role))
     }
     if (found := columns.locate(table, "id")) and table.kind(found).is_integer():
         wanted["id"] = table.column(found)
-    if "conversation" in wanted:
-        wanted["conversation"] = cells.filled(wanted["conversation"])
+    if (conversation := columns.conversation_in(table)) is not None:
+        wanted["conversation"] = conversation
     if columns.by:
         wanted["region"] = columns.region(table)
     if columns.score:

@@ -39,7 +39,10 @@ def show_audit(report: AuditReport) -> None:
 def _ranges(report: AuditReport) -> Table:
     results, reach = report.eval, wording.scale_end(report)
     scale = "┊ marks the limit" if report.max_risk else ""
-    table = grid("", "estimate", f"{exact_percent(report.confidence)} range", scale, numbers=(1,))
+    # A later round has a higher confidence than the other rows, which a note gives.
+    is_later_round = report.labels and report.labels.doublings
+    heading = "range" if is_later_round else f"{exact_percent(report.confidence)} range"
+    table = grid("", "estimate", heading, scale, numbers=(1,))
     table.add_row(
         wording.eval_source(report),
         "" if results.rate is None else percent(results.rate),

@@ -18,6 +18,9 @@ def show_monitor(result: MonitorResult) -> None:
     limit, sure = exact_percent(result.max_risk), exact_percent(result.confidence)
     if result.alarm:
         headline = headed("ALARM", _alarm(result), "bold red")
+    elif result.recent.lower > result.max_risk:
+        sentence = f"Not yet, but the recent rows' {result.measure} is above {limit}."
+        headline = headed("NO ALARM", sentence, "bold yellow")
     else:
         headline = headed(
             "NO ALARM",

@@ -1,24 +1,29 @@
-"""Results as a notebook shows them."""
+"""Results as Python prints them, and as a notebook shows them."""
 
 import io
-from collections.abc import Callable
 from contextlib import redirect_stdout
 from html import escape
-from typing import Any
+from pkgutil import resolve_name
 
 from evalgap.figures import counted, percent, percent_range
-from evalgap.report.audit import show_audit
-from evalgap.report.monitor import show_monitor
-from evalgap.report.plan import show_plan
 from evalgap.report.terminal import headed, show
 from evalgap.workflows.audit_report import AuditReport
 from evalgap.workflows.bound import Bound
 from evalgap.workflows.draw import Draw
-from evalgap.workflows.monitor_result import MonitorResult
-from evalgap.workflows.plan import Plan
+
+# By name, so that showing one result does not load every feature.
+_SHOW = {
+    "AuditReport": "audit:show_audit",
+    "Bound": "notebook:show_bound",
+    "Draw": "notebook:show_sheet",
+    "MonitorResult": "monitor:show_monitor",
+    "Plan": "plan:show_plan",
+    "ProbeFit": "probe:show_fit",
+    "ProbeScores": "probe:show_scores",
+}
 
 
-def _show_bound(bound: Bound) -> None:
+def show_bound(bound: Bound) -> None:
     estimate = "" if bound.estimate is None else f", about {percent(bound.estimate)}"
     show(
         headed("Deployment fails:", f"{percent_range(bound.lower, bound.upper)}{estimate}."),
@@ -26,7 +31,7 @@ def _show_bound(bound: Bound) -> None:
     )
 
 
-def _show_draw(draw: Draw) -> None:
+def show_sheet(draw: Draw) -> None:
     traffic = draw.design.traffic
     show(
         f"{draw.sheet.height:,} of {counted(traffic.rows, traffic.unit)} to label, in .sheet.",
@@ -34,18 +39,9 @@ def _show_draw(draw: Draw) -> None:
     )
 
 
-_SHOW: dict[type, Callable[[Any], None]] = {
-    AuditReport: show_audit,
-    Bound: _show_bound,
-    Draw: _show_draw,
-    MonitorResult: show_monitor,
-    Plan: show_plan,
-}
-
-
 def as_text(result: object) -> str:
     with redirect_stdout(io.StringIO()) as text:
-        _SHOW[type(result)](result)
+        resolve_name(f"evalgap.report.{_SHOW[type(result).__name__]}")(result)
     return text.getvalue().rstrip()
 
 

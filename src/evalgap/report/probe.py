@@ -46,8 +46,8 @@ def show_scores(result: ProbeScores) -> None:
     show(
         headed(
             f"Probe {result.probe.id}",
-            f"flags {flagged:,} of {counted(rows, 'row')} ({percent(flagged / rows)}). "
-            f"Wrote {result.output}.",
+            f"flags {flagged:,} of {counted(rows, 'row')} ({percent(flagged / rows)})."
+            + (f" Wrote {result.output}." if result.output else ""),
         ),
         f"Rows with no {lacking}, and so no score: {unscored:,}." if unscored else None,
         f"An earlier run had scored {counted(result.resumed, 'text')}." if result.resumed else None,

@@ -15,13 +15,13 @@ def show_draw(draw: Draw, path: Path, audit_command: str) -> None:
         favoured = ["by score"] * bool(design.cuts) + ["by blind spot"] * design.has_blind_spots
         how = " and ".join(favoured) or "by score"
     if earlier := draw.sheet.height - new:
-        how += f", after {earlier:,} from before"
+        how += f", on top of the {earlier:,} drawn before"
     task = "Fill in `failed` on every row: 1 for a failure, 0 for a pass. Then:"
     if holds_prompts(path):
         task = f"Run and score these in Inspect, with json_dataset({str(path)!r}). Then:"
     traffic = counted(design.traffic.rows, design.traffic.unit)
     show(
-        f"Wrote {path} with {new:,} of {traffic}, drawn {how}.",
+        f"Wrote {path}: {new:,} of {traffic}, drawn {how}.",
         f"Keep {design_path(path)} beside it: the audit needs it.",
         *(headed("Note:", note) for note in draw.notes),
         headed("Next:", task),

@@ -51,9 +51,9 @@ def basis_source(report: AuditReport, bound: Bound) -> str:
     return f"Deployment, from the {scorer if bound.basis == 'probe' else 'eval'}"
 
 
-def named_parts(parts: UpperParts) -> dict[str, float]:
+def named_parts(basis: str, parts: UpperParts) -> dict[str, float]:
     return {
-        "failures seen": parts.failures_seen,
+        "estimated failures" if basis == "probe" else "failures seen": parts.failures_seen,
         "unscored": parts.unscored,
         "sampling error": parts.sampling_error,
         "traffic that the eval does not cover": parts.uncovered,
@@ -64,10 +64,10 @@ def named_parts(parts: UpperParts) -> dict[str, float]:
 def parts_sentence(bound: Bound) -> str | None:
     if bound.upper_parts is None:
         return None
-    always = {"failures seen", "sampling error"}
-    parts = named_parts(bound.upper_parts).items()
+    always = {"failures seen", "estimated failures", "sampling error"}
+    parts = named_parts(bound.basis, bound.upper_parts).items()
     terms = [f"{percent(size)} {name}" for name, size in parts if size or name in always]
-    return f"The {upper_percent(bound.upper)} is {' + '.join(terms)}."
+    return f"The {upper_percent(bound.upper)} is about {' + '.join(terms)}."
 
 
 def eval_alone(report: AuditReport) -> list[str]:

@@ -79,7 +79,10 @@ class Adviser:
 
     @property
     def _guess(self) -> str:
-        return f"If about {percent(self._likely_rate, digits=2)} fail, as seen so far,"
+        source = (
+            "as seen so far" if self.headline.basis in ("labels", "probe") else "as in the eval"
+        )
+        return f"If about {percent(self._likely_rate, digits=2)} fail, {source},"
 
     def _labels_needed(self, level: float) -> int | None:
         needed = self.max_risk and labels_to_settle(self._likely_rate, self.max_risk, level)
@@ -121,8 +124,8 @@ class Adviser:
     def _label(self, eval_items: dict[str, int]) -> Advice:
         needed, traffic = self._labels_needed(self.level), self.evidence.traffic
         rows = needed or min(USUAL_SHEET, traffic.size if traffic else USUAL_SHEET)
-        if traffic and rows > traffic.size:
-            return self._collect(rows, traffic.size)
+        if traffic and needed and needed > traffic.size / traffic.longest_conversation:
+            return self._collect(needed, traffic.size, traffic.longest_conversation)
         outcome = "that would probably settle it."
         if not needed:
             upper = binomial_upper(self._likely_rate * rows, rows, self.level)
@@ -141,31 +144,38 @@ class Adviser:
 
     def _label_more(self, design: Design) -> Advice:
         so_far = design.first_round * 2**design.doublings
+        rows, longest = design.traffic.rows, design.traffic.longest_conversation
         total, outcome = 2 * so_far, "narrow the range"
         for doublings in range(design.doublings + 1, 60):
             needed = self._labels_needed(round_level(self.level, doublings))
             if needed is None:
                 outcome += ", but it is too near the limit to settle soon" * bool(self.max_risk)
                 break
-            if needed <= min(design.first_round * 2**doublings, design.traffic.rows):
+            if needed <= min(design.first_round * 2**doublings, rows / longest):
                 total, outcome = design.first_round * 2**doublings, "probably settle it"
                 break
-            if needed > design.traffic.rows:
-                return self._collect(self._labels_needed(self.level) or needed, design.traffic.rows)
-        if so_far >= design.traffic.rows:
-            return self._collect(total, design.traffic.rows)
-        more = min(total, design.traffic.rows) - so_far
+            if needed > rows / longest:
+                return self._collect(self._labels_needed(self.level) or needed, rows, longest)
+        if so_far >= rows:
+            return self._collect(total, rows, longest)
+        more = min(total, rows) - so_far
         text = f"Label {more:,} more. {self._guess} that would {outcome}."
         is_log = self.evidence.tables["labels"][0].scores is not None
         command = sample_command(
-            self.evidence, total - so_far, self._output(is_log), None, extend=True
+            self.evidence, total - so_far, self._output(is_log), self.max_risk, extend=True
         )
         return Advice("label", text, command, self._likely_rate, more)
 
-    def _collect(self, needed: int, rows: int) -> Advice:
+    def _collect(self, needed: int, rows: int, longest: int) -> Advice:
+        worth = f"has only {counted(rows, 'row')}"
+        if longest > 1:
+            worth = (
+                f"is worth only {rows // longest:,}, as a conversation can have {longest:,} turns "
+                "(--unit conversation avoids that)"
+            )
         text = (
             f"Collect more traffic. {self._guess} it takes about {counted(needed, 'fresh label')}, "
-            f"and the file has only {counted(rows, 'row')}. Then:"
+            f"and the file {worth}. Then:"
         )
         command = sample_command(self.evidence, needed, self._output(), self.max_risk)
         return Advice("collect_traffic", text, command, self._likely_rate, needed)

@@ -1,7 +1,9 @@
 """Options as users give them, checked once for the commands and the library alike."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import TypeAlias
 
 from evalgap.errors import InputError, quote
@@ -41,6 +43,12 @@ def confidence_level(value: Rate) -> float:
             "such as 95%."
         )
     return confidence
+
+
+def finite(value: float | None, option: str) -> float | None:
+    if value is not None and not (isinstance(value, Real) and math.isfinite(value)):
+        raise InputError(f"{option} is {quote(value)}. Give a number.")
+    return None if value is None else float(value)
 
 
 def whole_number(value: float, option: str, least: int) -> int:

@@ -11,7 +11,7 @@ from evalgap.readers.formats import Source
 from evalgap.readers.labels import Labels
 from evalgap.stats.interval import tail_level
 from evalgap.workflows.advice import Adviser
-from evalgap.workflows.arguments import Names, Rate, confidence_level, rate
+from evalgap.workflows.arguments import Names, Rate, confidence_level, finite, rate
 from evalgap.workflows.audit_report import (
     AuditReport,
     Region,
@@ -73,7 +73,7 @@ def audit(
         random_sample=random_sample,
         same_model=same_model,
         no_examples=not examples,
-        flag_threshold=None if flag_threshold is None else float(flag_threshold),
+        flag_threshold=finite(flag_threshold, "--flag-threshold"),
         proxy_distance=distance,
         probe=probe,
     )

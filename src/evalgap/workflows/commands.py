@@ -20,7 +20,7 @@ def sample_command(
     evidence: Evidence, rows: int, output: str, max_risk: float | None, *, extend: bool = False
 ) -> str:
     columns, design, sources = evidence.columns, evidence.design, evidence.sources
-    options: Options = {"-n": [rows], "-o": [_unused(output)]}
+    options: Options = {"-n": [rows], "-o": [_unused(output)], **_limit(max_risk)}
     if extend and design:
         options["--extend"] = _paths(sources, "labels")
         options["--design"] = filter(is_path, [evidence.settings.design])
@@ -28,7 +28,7 @@ def sample_command(
     else:
         # Rows that a fix was tuned on, or that were seen before, cannot serve again.
         options["--seed"] = [design.seed + 1] if design else []
-        options |= {"--score": [evidence.score_column], "--by": columns.by, **_limit(max_risk)}
+        options |= {"--score": [evidence.score_column], "--by": columns.by}
         has_spots = evidence.partition and evidence.partition.blind.any()
         needs_eval = bool(has_spots or columns.by) or "score" in evidence.evaluation.records
     if needs_eval:

@@ -31,6 +31,8 @@ class Draw(Displayed):
     # The traffic rows that no earlier round drew.
     new_rows: pl.DataFrame = field(repr=False)
     notes: tuple[str, ...] = ()
+    # The models whose replies earlier rounds showed.
+    earlier_models: tuple[str, ...] = ()
 
     def estimate(self, filled_sheet: Source, confidence: Rate = 0.95) -> Bound:
         """The deployment's failure rate, from the sheet with its `failed` column filled in."""
@@ -47,7 +49,7 @@ class Draw(Displayed):
             if holds_prompts(path):
                 self._check_can_be_rerun()
                 write_prompts(self.new_rows, design_path(path).name, scratch)
-                design = design.model_copy(update={"models": []})
+                design = design.model_copy(update={"models": list(self.earlier_models)})
             else:
                 write_sheet(self.sheet, scratch)
             # The design lands first: a sheet without one could be labelled in vain.

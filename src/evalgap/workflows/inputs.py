@@ -3,7 +3,7 @@
 from typing import TypedDict, Unpack
 
 from evalgap.readers.columns import Columns, Unit
-from evalgap.workflows.arguments import Conditions, Names, conditions, listed, names
+from evalgap.workflows.arguments import Conditions, Names, conditions, finite, listed, names
 
 
 class ColumnOptions(TypedDict, total=False):
@@ -40,7 +40,7 @@ def choose_columns(
         embedder=options.get("embedder"),
         failed=names(options.get("failed")),
         passed=names(options.get("passed")),
-        threshold=options.get("threshold"),
+        threshold=finite(options.get("threshold"), "--threshold"),
         scheduler=options.get("scheduler"),
         unit=options.get("unit") or "turn",
         where=conditions(options.get("where"), "--where"),

@@ -10,6 +10,7 @@ from evalgap.errors import InputError, quote
 from evalgap.readers.columns import Columns
 from evalgap.readers.design import Design, checksums
 from evalgap.readers.labels import Labels
+from evalgap.readers.links import linked_groups
 from evalgap.readers.traffic import Traffic
 from evalgap.stats.interval import Floats, Interval
 from evalgap.stats.picking import heaviest_conversation
@@ -58,18 +59,48 @@ def _interval(labels: Labels, level: float) -> Interval:
     rows, design = labels.rows, labels.design
     low, high = rows["low"].to_numpy(), rows["high"].to_numpy()
     groups = np.unique(rows["conversation"], return_inverse=True)[1]
-    if design is None:
-        heaviest = float(np.bincount(groups).max())
-    else:
+    weights = label_weights(labels)
+    # Where the draw did not space out a conversation's turns, the sample shows how many can come.
+    heaviest = float(np.bincount(groups, weights).max(initial=labels.most_turns or 1))
+    if design:
         level, strata = (
             round_level(level, design.doublings),
             stored_strata(design, design.doublings),
         )
         longest, chances = design.traffic.longest_conversation, strata.probabilities
-        if longest == 1:
+        if longest == 1 and labels.most_turns is None:
             return weighted_interval(strata, rows["stratum"].to_numpy(), low, high, level)
-        heaviest = heaviest_conversation(longest, chances.min(), chances.max())
-    return grouped_interval(groups, label_weights(labels), low, high, heaviest, level)
+        heaviest = max(heaviest, heaviest_conversation(longest, chances.min(), chances.max()))
+    return grouped_interval(groups, weights, low, high, heaviest, level)
+
+
+def in_conversations(labels: Labels, traffic: Traffic) -> Labels:
+    """The labels, tied together as the traffic's rows are, where their draw did not do so."""
+    unit, conversations, design = traffic.columns.unit, traffic.conversations, labels.design
+    if design and design.traffic.longest_conversation >= traffic.longest_conversation:
+        return labels
+    if conversations is None and (unit == "turn" or labels.knows_conversations):
+        return labels
+    found = traffic.with_ids(labels.rows["id"].drop_nulls().to_list(), {"id": pl.col("id")})
+    row_of = dict(zip(found["id"].cast(pl.String), found["row"], strict=True))
+    rows = labels.rows["id"].replace_strict(row_of, default=None, return_dtype=pl.Int64)
+    is_labelled = labels.rows["low"] == labels.rows["high"]
+    if not labels.knows_conversations and rows.filter(is_labelled).has_nulls():
+        raise InputError(
+            f"{traffic.name} has conversations, and {labels.name} does not say which one each "
+            f"label is of. Give it a conversation_id column, or the ids of the traffic's {unit}s."
+        )
+    if conversations is None:
+        return labels
+    own = pl.Series(conversations).gather(rows)
+    groups = linked_groups([labels.rows["conversation"], own], len(rows))
+    seen, turns_seen = np.unique(own.drop_nulls(), return_counts=True)
+    # If no conversation is there in part, whole ones may have been drawn, and a long one missed.
+    by_turn = design or (turns_seen < np.bincount(conversations)[seen.astype(int)]).any()
+    most_turns = 1 if by_turn else traffic.longest_conversation
+    return replace(
+        labels, rows=labels.rows.with_columns(conversation=groups), most_turns=most_turns
+    )
 
 
 def label_weights(labels: Labels) -> Floats:
@@ -122,16 +153,21 @@ def check_same_traffic(sheet_name: str, design: Design, traffic: Traffic) -> Non
         raise refusal(f"the row with the id {quote(absent[0])} is missing here, or differs")
 
 
-def known_to_differ(eval_models: tuple[str, ...], labelled_models: tuple[str, ...]) -> bool:
-    """Whether some labels are of a model that the eval is not of."""
-    return bool(eval_models) and any(
-        not any(_same_model(labelled, tested) for tested in eval_models)
-        for labelled in labelled_models
-    )
+def known_to_differ(some: tuple[str, ...], others: tuple[str, ...]) -> bool:
+    """Whether both sides name their models, and one has a model that the other lacks."""
+    if not (some and others):
+        return False
+    same = np.array([[_same_model(one, other) for other in others] for one in some])
+    return not (same.any(axis=0).all() and same.any(axis=1).all())
 
 
 def _same_model(one: str, other: str) -> bool:
-    """A provider's prefix is no difference, nor is a date that only one of the names has."""
-    names = [name.strip().casefold().rpartition("/")[2] for name in (one, other)]
-    undated = [re.sub(r"[-@](\d{4}-?\d\d-?\d\d|latest)$", "", name) for name in names]
-    return names[0] == names[1] or names[0] == undated[1] or undated[0] == names[1]
+    """A provider's prefix or a date is no difference if only one of the names has it."""
+
+    def forms(name: str) -> tuple[str, str]:
+        name = "/" + name.strip().casefold()
+        return name, re.sub(r"[-@](\d{4}-?\d\d-?\d\d|latest)$", "", name)
+
+    (one, one_undated), (other, other_undated) = forms(one), forms(other)
+    pairs = (one, other), (one, other_undated), (one_undated, other)
+    return any(first.endswith(second) or second.endswith(first) for first, second in pairs)

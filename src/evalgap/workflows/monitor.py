@@ -1,6 +1,5 @@
 """Watch a stream of randomly sampled outcomes for a rate above the max risk."""
 
-import math
 import os
 from collections import deque
 from collections.abc import Iterator
@@ -13,7 +12,15 @@ from evalgap.readers.formats import Source, is_path
 from evalgap.readers.stream import read_stream
 from evalgap.readers.stream_bytes import WAIT_SECONDS
 from evalgap.stats.sequential import Tally
-from evalgap.workflows.arguments import Names, Rate, confidence_level, names, rate, whole_number
+from evalgap.workflows.arguments import (
+    Names,
+    Rate,
+    confidence_level,
+    finite,
+    names,
+    rate,
+    whole_number,
+)
 from evalgap.workflows.monitor_result import Measure, MonitorResult
 from evalgap.workflows.monitor_state import Settings, State, load_state
 
@@ -56,8 +63,6 @@ def choose_settings(
         raise InputError(
             "Give --score to watch flags, or --failed or --passed for labels, not both."
         )
-    if threshold is not None and not math.isfinite(threshold):
-        raise InputError(f"--threshold is {threshold}. Give a number.")
     return Settings(
         max_risk=rate(max_risk, "--max-risk"),
         confidence=confidence_level(confidence),
@@ -65,7 +70,7 @@ def choose_settings(
         failed=names(failed),
         passed=names(passed),
         score=score,
-        threshold=threshold,
+        threshold=finite(threshold, "--threshold"),
     )
 
 

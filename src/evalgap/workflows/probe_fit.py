@@ -20,13 +20,14 @@ from evalgap.readers.columns import Columns
 from evalgap.readers.formats import Source, read_tables
 from evalgap.stats.interval import Interval, binomial_lower, binomial_upper, tail_level
 from evalgap.workflows import arguments
+from evalgap.workflows.display import Displayed
 from evalgap.workflows.probe_output import check_output, truncation_note
 
 CONFIDENCE = 0.95
 
 
 @dataclass(frozen=True)
-class ProbeFit:
+class ProbeFit(Displayed):
     fit: Fit
     rows: int
     notes: tuple[str, ...]

@@ -26,6 +26,7 @@ from evalgap.readers.columns import Columns
 from evalgap.readers.formats import Source, read_tables
 from evalgap.readers.table import PLACE, Table, names_of, reading
 from evalgap.stats.interval import Floats
+from evalgap.workflows.display import Displayed
 from evalgap.workflows.probe_output import check_output, truncation_note
 
 # The most work that a kill can lose.
@@ -35,7 +36,7 @@ PARTS_BETWEEN_SAVES = 256
 
 
 @dataclass(frozen=True)
-class ProbeScores:
+class ProbeScores(Displayed):
     probe: Probe
     # The input's rows and columns, then probe_score, probe_flag and probe_id.
     table: pl.LazyFrame

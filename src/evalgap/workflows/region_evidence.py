@@ -34,15 +34,6 @@ def regions_bound(evidence: Evidence, partition: Partition) -> Bound:
     rates = region_means(partition, "rate")
     known = ~np.isnan(rates) & (shares > 0)
     estimate = float(np.average(rates[known], weights=shares[known])) if known.any() else None
-    set_aside = None
-    if (
-        evidence.columns.unit == "conversation"
-        and "conversation" not in evidence.evaluation.records
-    ):
-        set_aside = (
-            "The eval's rows are not marked as conversations, which have more chances to fail than "
-            "single turns. If each is one, give the eval a conversation_id column."
-        )
     return Bound(
         basis="regions",
         estimate=estimate,
@@ -53,5 +44,26 @@ def regions_bound(evidence: Evidence, partition: Partition) -> Bound:
             traffic_assumption(),
         ),
         upper_parts=UpperParts.of(upper, seen, seen_or_unscored - seen, uncovered),
-        set_aside=set_aside,
+        set_aside=_other_unit(evidence.evaluation.records, evidence.columns.unit),
     )
+
+
+def _other_unit(records: pl.DataFrame, unit: str) -> str | None:
+    """Why the eval's mean over items is not a rate of this unit, if it is not."""
+    if unit == "conversation" and "conversation" not in records:
+        return (
+            "The eval's rows are not marked as conversations, which have more chances to fail than "
+            "single turns. If each is one, give the eval a conversation_id column."
+        )
+    if unit == "turn" and "conversation" in records:
+        turns = records.select(
+            pl.when(pl.col("conversation").is_not_null())
+            .then(pl.len().over("conversation"))
+            .otherwise(1)
+        )
+        if turns.n_unique() > 1:
+            return (
+                "The eval's conversations differ in length and count once each, so their mean is "
+                "no rate of turns. Use --unit conversation."
+            )
+    return None

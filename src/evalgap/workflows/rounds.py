@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from evalgap.errors import InputError
+from evalgap.errors import InputError, quote
 from evalgap.readers.columns import Columns
 from evalgap.readers.design import Design
 from evalgap.readers.design_search import DesignSource, find_design
 from evalgap.readers.formats import Source, read_tables
-from evalgap.readers.labels import COPY, given_labels, identified, own_columns, with_copy_numbers
+from evalgap.readers.labels import given_labels, identified, own_columns
 from evalgap.readers.table import PLACE, Table, names_of
 from evalgap.readers.traffic import Traffic
 from evalgap.stats.interval import Floats
@@ -24,14 +24,16 @@ class EarlierRound:
     tables: list[Table]
     design: Design
 
-    def columns(self, given: Columns) -> Columns:
-        drawn = self.design.traffic
-        return replace(
-            columns_of_draw(given, self.design),
-            score=drawn.score,
-            blend=tuple(drawn.blend),
-            by=tuple(drawn.by),
-        )
+    def columns(self, given: Columns, has_eval: bool) -> Columns:
+        drawn, name = self.design.traffic, names_of(self.tables)
+        if len(self.design.drawn.ids) >= drawn.rows:
+            raise InputError(f"{name} has every row of {drawn.name}. Collect more, and draw anew.")
+        if given.score not in (None, drawn.score):
+            raise InputError(f"Later rounds keep the priorities of {name}. Leave out --score.")
+        if (drawn.by or self.design.has_blind_spots) and not has_eval:
+            raise InputError(f"{name} was drawn with an eval's blind spots. Give the same --eval.")
+        columns = columns_of_draw(given, self.design)
+        return replace(columns, score=drawn.score, blend=tuple(drawn.blend), by=tuple(drawn.by))
 
     def doublings_for(self, more: int) -> int:
         """Rounds come only in doublings of the first, which is what makes them safe."""
@@ -48,9 +50,14 @@ class EarlierRound:
 
     def carry_over(self, draw: Draw) -> Draw:
         """The new draw, with the earlier rows first and all that was written beside them."""
-        before = pl.Series("id", self.design.drawn.ids, pl.String).to_frame()
-        is_old = _beside(draw.sheet, before.with_columns(old=True))["old"].is_not_null()
-        if is_old.sum() != before.height:
+        ids = draw.sheet["id"].cast(pl.String)
+        for repeated in ids.filter(ids.is_duplicated()):
+            raise InputError(
+                f"The traffic has the id {quote(repeated)} on several rows, so earlier labels "
+                "could land on the wrong one. Draw anew, with distinct ids."
+            )
+        is_old = ids.is_in(self.design.drawn.ids)
+        if is_old.sum() != len(self.design.drawn.ids):
             raise InputError(
                 f"The traffic's rows are in another order than when {names_of(self.tables)} was "
                 "drawn. Give the same file as for its first round."
@@ -66,16 +73,16 @@ class EarlierRound:
             sheet = sheet.with_columns(*_beside(sheet, labels))
             sheet = sheet.with_columns(*_beside(sheet, pl.concat(added, how="diagonal")))
         sheet = pl.concat([sheet.filter(is_old), sheet.filter(~is_old)])
-        return replace(draw, sheet=sheet, new_rows=draw.new_rows.filter(~is_old))
+        earlier = tuple(self.design.models)
+        design = draw.design.model_copy(update={"models": sorted({*earlier, *draw.design.models})})
+        return Draw(sheet, design, draw.new_rows.filter(~is_old), draw.notes, earlier)
 
 
 def _beside(sheet: pl.DataFrame, written: pl.DataFrame) -> pl.DataFrame:
     """The columns of `written`, row for row with the sheet."""
-    ids = with_copy_numbers(sheet.select(pl.col("id").cast(pl.String)))
-    joined = ids.join(
-        with_copy_numbers(written), on=["id", COPY], how="left", maintain_order="left"
-    )
-    return joined.drop("id", COPY)
+    ids = sheet.select(pl.col("id").cast(pl.String))
+    once = written.unique("id", keep="first")
+    return ids.join(once, on="id", how="left", maintain_order="left").drop("id")
 
 
 def read_earlier_round(sheet: Source, design: DesignSource) -> EarlierRound:

@@ -60,7 +60,7 @@ def sample(
     columns = choose_columns(by, ",".join(listed(score)) or None, **options)
     earlier = None if extend is None else read_earlier_round(extend, design)
     if earlier:
-        columns, seed = earlier.columns(columns), earlier.design.seed
+        columns, seed = earlier.columns(columns, evaluation is not None), earlier.design.seed
     rows, results = _read(traffic, evaluation, columns)
     if min(n, rows.size) > MOST_ROWS_DRAWN:
         raise InputError(f"-n is {n:,}. A sheet can have up to {MOST_ROWS_DRAWN:,} rows.")

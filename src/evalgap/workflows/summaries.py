@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from evalgap import theory
+from evalgap.errors import quote_some
 from evalgap.figures import counted
 from evalgap.readers.evaluation import Evaluation
 from evalgap.readers.labels import Labels
@@ -63,10 +64,18 @@ def input_notes(evidence: Evidence) -> tuple[str, ...]:
         *(traffic.notes if traffic else ()),
         *(labels.notes if labels else ()),
     ]
-    if traffic and traffic.longest_conversation > 1:
+    where = traffic.columns.traffic_where if traffic else evidence.columns.traffic_where
+    if kept := [f"{name} is {quote_some(values, 3)}" for name, values in where.items()]:
+        notes.append(f"Deployment here means only traffic whose {' and whose '.join(kept)}.")
+    longest = evidence.design.traffic.longest_conversation if evidence.design else 1
+    if traffic:
+        longest = traffic.longest_conversation
+    elif labels and not labels.design:
+        longest = int(np.bincount(labels.rows["conversation"]).max())
+    if longest > 1:
         notes.append(
-            f"Turns of one conversation count as dependent, and none in deployment is taken to be "
-            f"longer than the {counted(traffic.longest_conversation, 'turn')} seen."
+            "Turns of one conversation count as dependent, and none in deployment is taken to be "
+            f"longer than the {counted(longest, 'turn')} seen."
         )
     if traffic and not evidence.partition and not labels:
         lack = (
