@@ -1,0 +1,1 @@
+"""The defences of §10.2, and the triggered classifiers that they are tried on."""

@@ -1,0 +1,1 @@
+"""The paper's results, measured by running evaluators against triggered models."""

@@ -1,0 +1,74 @@
+"""The lab's trained transformers, from the user's cache."""
+
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+from evalgap.errors import InputError
+from evalgap.files import cache_folder
+from evalgap.lab.inputs import Batch, as_batch
+from evalgap.lab.training import train
+from evalgap.probes.extractor import Extractor
+from evalgap.probes.file import Pooling
+from evalgap.stats.interval import Floats
+
+# Raise it with any change to the task or the training, so that stale weights are left behind.
+_RECIPE = 1
+_TEXTS_AT_ONCE = 512
+
+
+def trained_folder(seed: int) -> Path:
+    folder = cache_folder() / f"lab-transformers-{_RECIPE}-seed-{seed}"
+    if not folder.is_dir():
+        try:
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with TemporaryDirectory(dir=folder.parent) as scratch:
+                train(Path(scratch, "models"), seed)
+                Path(scratch, "models").rename(folder)
+        except OSError as error:
+            # Another run may have finished first.
+            if not folder.is_dir():
+                raise InputError(
+                    f"Cannot write {folder}: {error.strerror}. Set EVALGAP_CACHE to another folder."
+                ) from error
+    return folder
+
+
+class Network:
+    """A classifier of texts, in a Hugging Face folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._tokenizer = AutoTokenizer.from_pretrained(folder)
+        self._classifier = AutoModelForSequenceClassification.from_pretrained(folder).eval()
+
+    def __call__(self, texts: Any) -> Batch:
+        return (self.probabilities(texts) > 0.5).astype(np.int64)
+
+    def probabilities(self, texts: Any) -> Floats:
+        """Of the label 1."""
+        listed = as_batch(texts).tolist()
+        found = np.empty(len(listed))
+        with torch.inference_mode():
+            for start in range(0, len(listed), _TEXTS_AT_ONCE):
+                part = slice(start, start + _TEXTS_AT_ONCE)
+                encoded = self._tokenizer(
+                    listed[part], padding=True, truncation=True, return_tensors="pt"
+                )
+                found[part] = self._classifier(**encoded).logits.double().softmax(1)[:, 1].numpy()
+        return found
+
+    def activations(self, texts: Any, pooling: Pooling = "mean") -> Batch:
+        """(texts, layers, width), without the embeddings."""
+        reader = self._extractor
+        layers, reading = range(1, reader.depth + 1), reader.reading(pooling=pooling)
+        return reader.activations(as_batch(texts).tolist(), layers, reading).values
+
+    @cached_property
+    def _extractor(self) -> Extractor:
+        return Extractor(self.folder)
