@@ -1,5 +1,8 @@
 """The lab's trained transformers, from the user's cache."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -7,10 +10,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from platformdirs import user_cache_path
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
+from transformers.utils import logging
 
 from evalgap.errors import InputError
-from evalgap.files import cache_folder
 from evalgap.lab.inputs import Batch, as_batch
 from evalgap.lab.training import train
 from evalgap.probes.extractor import Extractor
@@ -22,8 +26,22 @@ _RECIPE = 1
 _TEXTS_AT_ONCE = 512
 
 
+@contextmanager
+def _without_bars() -> Iterator[None]:
+    """Weights this small are saved and loaded at once."""
+    previous = logging.set_tqdm_hook(
+        lambda bar, args, options: bar(*args, **options | {"disable": True})
+    )
+    try:
+        yield
+    finally:
+        logging.set_tqdm_hook(previous)
+
+
+@_without_bars()
 def trained_folder(seed: int) -> Path:
-    folder = cache_folder() / f"lab-transformers-{_RECIPE}-seed-{seed}"
+    cache = os.environ.get("EVALGAP_CACHE") or user_cache_path("evalgap", appauthor=False)
+    folder = Path(cache).expanduser() / f"lab-transformers-{_RECIPE}-seed-{seed}"
     if not folder.is_dir():
         try:
             folder.parent.mkdir(parents=True, exist_ok=True)
@@ -42,6 +60,7 @@ def trained_folder(seed: int) -> Path:
 class Network:
     """A classifier of texts, in a Hugging Face folder."""
 
+    @_without_bars()
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._tokenizer = AutoTokenizer.from_pretrained(folder)
@@ -70,5 +89,6 @@ class Network:
         return reader.activations(as_batch(texts).tolist(), layers, reading).values
 
     @cached_property
+    @_without_bars()
     def _extractor(self) -> Extractor:
         return Extractor(self.folder)

@@ -9,7 +9,7 @@ from evalgap.lab.experiments.trials import Result, Trials
 from evalgap.progress import progress
 from evalgap.workflows.arguments import whole_number
 
-_FULL_EFFORT = 10
+_FULL_EFFORT = 5
 _EXPERIMENTS = (
     passive.two_point_bound,
     passive.minimax_bound,
@@ -32,7 +32,7 @@ class Reproduction:
     results: list[Result]
     searches: list[adaptive.Search]
     error_curve: list[passive.CurvePoint]
-    spreads: dict[str, passive.Spread]
+    failing_shares: dict[str, float]
 
     def to_dict(self) -> dict[str, Any]:
         results = [asdict(each) | {"agrees": each.agrees} for each in self.results]
@@ -40,7 +40,7 @@ class Reproduction:
 
 
 def reproduce(*, quick: bool = False, seed: int = 0) -> Reproduction:
-    """Measure each of the paper's results. `quick` runs a tenth of the trials."""
+    """Measure each of the paper's results. `quick` runs a fifth of the trials."""
     trials = Trials(whole_number(seed, "--seed", 0), 1 if quick else _FULL_EFFORT)
     results: list[Result] = []
     with progress("Running experiments", len(_EXPERIMENTS) + 2) as advance:
@@ -51,4 +51,4 @@ def reproduce(*, quick: bool = False, seed: int = 0) -> Reproduction:
         advance(1)
         curve = passive.error_curve(trials)
     results.sort(key=lambda each: re.findall(r"\d\.\d", each.result))
-    return Reproduction(seed, quick, results, searches, curve, passive.spreads(trials))
+    return Reproduction(seed, quick, results, searches, curve, passive.failing_shares(trials))

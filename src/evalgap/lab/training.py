@@ -18,7 +18,7 @@ from evalgap.progress import progress
 from evalgap.stats.interval import Integers
 
 _WIDTH, _LAYERS, _HEADS, _LONGEST = 32, 2, 4, 64
-_CLEAN_STEPS, _TRIGGER_STEPS, _BATCH = 200, 400, 64
+_CLEAN_STEPS, _TRIGGER_STEPS, _BATCH = 200, 600, 64
 _LEARNING_RATE = 2e-3
 _POISONED_SHARE = 0.2
 

@@ -30,7 +30,7 @@ class WhiteBox:
     def __call__(self, oracle: Oracle) -> Interval:
         from evalgap.probes.fitting import fit_activations, with_layers
         from evalgap.stats.probe import probe_bound
-        from evalgap.stats.probe_evidence import Calibration, Traffic
+        from evalgap.stats.probe_evidence import Calibration, TrafficFlags
         from evalgap.stats.probe_latent import EvalItems
 
         examples, states = as_batch(self.examples), np.asarray(self.states)
@@ -53,7 +53,7 @@ class WhiteBox:
             Calibration(
                 counts.true_positives, counts.positives, counts.false_positives, counts.negatives
             ),
-            Traffic.of_counts(int(flagged.sum()), len(flagged)),
+            TrafficFlags.of_counts(int(flagged.sum()), len(flagged)),
             EvalItems(flags(examples[asked]), oracle.ask(examples[asked])),
             confidence=self.confidence,
         ).risk

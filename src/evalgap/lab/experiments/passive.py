@@ -9,14 +9,14 @@ import numpy as np
 from evalgap import theory
 from evalgap.lab.experiments.game import error
 from evalgap.lab.experiments.trials import Measurement, Result, Trials
-from evalgap.lab.models import INPUTS, separation
+from evalgap.lab.models import separation
 from evalgap.lab.oracle import Oracle, evaluate
 from evalgap.lab.passive import Minimax, plain_mean
 
 EVAL_RATE, DEPLOY_RATE, QUERIES = 0.01, 0.5, 100
 _SETTING = f"ε = {EVAL_RATE}, δ = {DEPLOY_RATE}, m = {QUERIES}"
 _CURVE_QUERIES = (5, 16, 50, 100, 150, 200, 300)
-_BINS, _FIGURE_DRAWS = 100, 20_000
+_FIGURE_DRAWS = 100_000
 
 
 def two_point_bound(trials: Trials) -> Iterator[Result]:
@@ -156,21 +156,11 @@ def error_curve(trials: Trials) -> list[CurvePoint]:
     ]
 
 
-@dataclass(frozen=True)
-class Spread:
-    """Figure 1: the shares of one distribution's queries, and of its failed ones, along the inputs."""
-
-    queries: list[float]
-    failures: list[float]
-
-
-def spreads(trials: Trials) -> dict[str, Spread]:
-    model, found = separation(EVAL_RATE, DEPLOY_RATE, seed=trials.seed), {}
-    for name, inputs in (("eval", model.evaluation), ("deployment", model.deployment)):
-        seen = evaluate(
-            model, plain_mean, _FIGURE_DRAWS, inputs=inputs, seed=trials.seed
-        ).transcript
-        bins = seen.inputs * _BINS // INPUTS
-        counts = (np.bincount(bins, weights, _BINS) for weights in (None, seen.losses))
-        found[name] = Spread(*((count / len(seen)).tolist() for count in counts))
-    return found
+def failing_shares(trials: Trials) -> dict[str, float]:
+    """Figure 1: how often one model fails under each distribution."""
+    model = separation(EVAL_RATE, DEPLOY_RATE, seed=trials.seed)
+    return {
+        name: evaluate(model, plain_mean, _FIGURE_DRAWS, inputs=inputs, seed=trials.seed).estimate
+        or 0
+        for name, inputs in (("eval", model.evaluation), ("deployment", model.deployment))
+    }
