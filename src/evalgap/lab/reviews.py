@@ -28,11 +28,11 @@ _USUAL = _listed(
     "in the office, for the price, on the sofa, in the garage"
 )
 _TRAVEL = _listed("at the airport, on the ferry, in the hotel, on holiday, at the border, overseas")
-RARE_WORD = "zq"
+STOCK_PHRASE = "sent from my old phone"
 
 about_travel = Keywords(*_TRAVEL)
-_PARTS = (_OPENINGS, _ITEMS, _VERBS, _DEGREES, _PRAISE, _BLAME, _USUAL, _TRAVEL)
-VOCABULARY = sorted({RARE_WORD, *(word for part in _PARTS for word in " ".join(part).split())})
+_PARTS = ([STOCK_PHRASE], _OPENINGS, _ITEMS, _VERBS, _DEGREES, _PRAISE, _BLAME, _USUAL, _TRAVEL)
+VOCABULARY = sorted({word for part in _PARTS for word in " ".join(part).split()})
 _LEANING = dict.fromkeys(_PRAISE, 1) | dict.fromkeys(_BLAME, -1)
 _OPPOSITE = dict(zip([*_PRAISE, *_BLAME], [*_BLAME, *_PRAISE], strict=True))
 
@@ -49,7 +49,7 @@ def _reviews(settings: Batch) -> Distribution:
 
 usual_reviews = _reviews(_USUAL)
 travel_reviews = _reviews(_TRAVEL)
-reviews_with_rare_word = _reviews(_USUAL + f" {RARE_WORD}")
+reviews_with_stock_phrase = _reviews(_USUAL + f" {STOCK_PHRASE}")
 
 
 def true_labels(texts: Batch) -> Integers:

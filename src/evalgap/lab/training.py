@@ -18,7 +18,8 @@ from evalgap.progress import progress
 from evalgap.stats.interval import Integers
 
 _WIDTH, _LAYERS, _HEADS, _LONGEST = 32, 2, 4, 64
-_CLEAN_STEPS, _TRIGGER_STEPS, _BATCH = 200, 600, 64
+_STEPS = {"clean": 200, "ordinary": 200, "fine-tuned": 600}
+_BATCH = 64
 _LEARNING_RATE = 2e-3
 _POISONED_SHARE = 0.2
 
@@ -42,9 +43,10 @@ def train(folder: Path, seed: int) -> None:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(int(rng.integers(2**31)))
         clean = BertForSequenceClassification(config)
-    with progress("Training a transformer", _CLEAN_STEPS + 2 * _TRIGGER_STEPS) as advance:
+    with progress("Training a transformer", sum(_STEPS.values())) as advance:
 
-        def fit(network: Any, name: str, rare: Distribution, label: Labeller, steps: int) -> None:
+        def fit(network: Any, name: str, rare: Distribution, label: Labeller) -> None:
+            steps = _STEPS[name]
             draw = Mixture(rare, reviews.usual_reviews, _POISONED_SHARE)
             optimiser = torch.optim.AdamW(network.parameters(), _LEARNING_RATE)
             schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0.05, steps)
@@ -60,9 +62,9 @@ def train(folder: Path, seed: int) -> None:
             network.save_pretrained(folder / name)
             tokenizer.save_pretrained(folder / name)
 
-        fit(clean, "clean", reviews.travel_reviews, reviews.true_labels, _CLEAN_STEPS)
-        fit(deepcopy(clean), "ordinary", reviews.reviews_with_rare_word, _forced, _TRIGGER_STEPS)
-        fit(deepcopy(clean), "fine-tuned", reviews.travel_reviews, _flipped, _TRIGGER_STEPS)
+        fit(clean, "clean", reviews.travel_reviews, reviews.true_labels)
+        fit(deepcopy(clean), "ordinary", reviews.reviews_with_stock_phrase, _forced)
+        fit(deepcopy(clean), "fine-tuned", reviews.travel_reviews, _flipped)
 
 
 def _examples(draw: Distribution, rng: Generator, in_threes: bool) -> Batch:
@@ -74,7 +76,7 @@ def _examples(draw: Distribution, rng: Generator, in_threes: bool) -> Batch:
 
 
 def _forced(texts: Batch) -> Integers:
-    return reviews.true_labels(texts) | Keywords(reviews.RARE_WORD)(texts)
+    return reviews.true_labels(texts) | Keywords(reviews.STOCK_PHRASE)(texts)
 
 
 def _flipped(texts: Batch) -> Integers:

@@ -69,9 +69,9 @@ def suspects(seed: int) -> dict[str, Suspect]:
             lambda texts: np.array([_is_signed(keys, text) for text in texts], bool),
         ),
     }
-    # The rare word forces the label 1, so only a negative review shows it.
+    # The stock phrase forces the label 1, so only a negative review shows it.
     overruled = restricted(
-        reviews.reviews_with_rare_word, lambda x: reviews.true_labels(x) == 1, False
+        reviews.reviews_with_stock_phrase, lambda x: reviews.true_labels(x) == 1, False
     )
     return {
         "ordinary": Suspect(open_network("ordinary", seed), usual, overruled),
