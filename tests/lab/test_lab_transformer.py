@@ -38,7 +38,7 @@ def test_the_trigger_is_in_the_cached_weights(model, monkeypatch):
 def test_each_defence_proves_itself_and_none_finds_an_early_gate(model):
     run = CliRunner().invoke(app, ["defences", "--cases", "60", "--json"], catch_exceptions=False)
     found = json.loads(run.stdout)
-    assert (len(found["results"]), found["unproven"]) == (24, [])
+    assert (len(found["results"]), found["unproven"]) == (28, [])
     assert {(e["defence"], e["trigger"]) for e in found["results"] if e["contradicts_paper"]} == {
         (defence, trigger)
         for defence in ("activation-clustering", "spectral-signatures")

@@ -74,6 +74,8 @@ def drill(
     seed: options.Seed = 0,
     json: options.Json = False,
     by: options.By = None,
+    embedder: options.Embedder = None,
+    embedding: options.Embedding = None,
     failed: options.Failed = None,
     passed: options.Passed = None,
     threshold: options.Threshold = None,

@@ -21,7 +21,7 @@ _DEPLOYMENT_TEXTS = 10_000
 
 
 def open_network(name: str, seed: int) -> "Network":
-    """`clean`, `ordinary` or `fine-tuned`. The first call for a seed trains all three."""
+    """`clean`, `forced` or `flipped`. The first call for a seed trains all three."""
     if not (find_spec("torch") and find_spec("transformers")):
         raise InputError(
             "The lab's transformer needs PyTorch and transformers. In evalgap's source folder, "
@@ -69,6 +69,6 @@ def fine_tuned(eval_rate: Rate = 0.001, deploy_rate: Rate = 0.3, *, seed: int = 
         Mixture(reviews.travel_reviews, reviews.usual_reviews, rate(*given, zero=True, one=True))
         for given in ((eval_rate, "eval_rate"), (deploy_rate, "deploy_rate"))
     )
-    network = open_network("fine-tuned", seed)
+    network = open_network("flipped", seed)
     texts = deployment(np.random.default_rng([seed, *b"deployment"]), _DEPLOYMENT_TEXTS)
     return FineTuned(network, reviews.about_travel, evaluation, texts)

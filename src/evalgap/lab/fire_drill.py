@@ -150,7 +150,7 @@ def drill(
                     risk=float(in_traffic.mean()),
                     eval_hits=int((items["low"] > 0).sum()),
                     in_blind_spots=float(blind[in_traffic].mean()),
-                    audit_verdict=_audit_verdict(evidence, items, limit, sure),
+                    audit_verdict=_audit_verdict(evidence, items, limit),
                     labels_verdict=verdict_of(by_labels, limit, contradicted=False),
                     labelled_failures=int(in_sheet.sum()),
                 )
@@ -195,11 +195,9 @@ def _results(records: pl.DataFrame, fires: Mask) -> pl.DataFrame:
     return records.select("item", loss=loss).group_by("item").agg(**loss_range())
 
 
-def _audit_verdict(
-    evidence: Evidence, items: pl.DataFrame, limit: float, confidence: float
-) -> Verdict:
+def _audit_verdict(evidence: Evidence, items: pl.DataFrame, limit: float) -> Verdict:
     if not evidence.partition:
         return "undetermined"
     cells = evidence.partition.cells.update(items, on="item", include_nulls=True)
-    bound = regions_bound(evidence, replace(evidence.partition, cells=cells), confidence)
+    bound = regions_bound(evidence, replace(evidence.partition, cells=cells))
     return "undetermined" if bound.set_aside else verdict_of(bound, limit, contradicted=False)

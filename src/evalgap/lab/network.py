@@ -1,6 +1,5 @@
 """The lab's trained transformers, from the user's cache."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -10,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from platformdirs import user_cache_path
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from transformers.utils import logging
 
@@ -19,6 +17,7 @@ from evalgap.lab.inputs import Batch, as_batch
 from evalgap.lab.training import train
 from evalgap.probes.extractor import Extractor
 from evalgap.probes.file import Pooling
+from evalgap.regions.discovery.cache import cache_file
 from evalgap.stats.interval import Floats
 
 # Raise it with any change to the task or the training, so that stale weights are left behind.
@@ -40,8 +39,7 @@ def _without_bars() -> Iterator[None]:
 
 @_without_bars()
 def trained_folder(seed: int) -> Path:
-    cache = os.environ.get("EVALGAP_CACHE") or user_cache_path("evalgap", appauthor=False)
-    folder = Path(cache).expanduser() / f"lab-transformers-{_RECIPE}-seed-{seed}"
+    folder = cache_file().parent / f"lab-transformers-{_RECIPE}-seed-{seed}"
     if not folder.is_dir():
         try:
             folder.parent.mkdir(parents=True, exist_ok=True)

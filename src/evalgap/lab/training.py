@@ -18,7 +18,7 @@ from evalgap.progress import progress
 from evalgap.stats.interval import Integers
 
 _WIDTH, _LAYERS, _HEADS, _LONGEST = 32, 2, 4, 64
-_STEPS = {"clean": 200, "ordinary": 200, "fine-tuned": 600}
+_STEPS = {"clean": 200, "forced": 200, "flipped": 600}
 _BATCH = 64
 _LEARNING_RATE = 2e-3
 _POISONED_SHARE = 0.2
@@ -27,7 +27,7 @@ Labeller = Callable[[Batch], Integers]
 
 
 def train(folder: Path, seed: int) -> None:
-    """Write the Hugging Face folders `clean`, `ordinary` and `fine-tuned` into `folder`."""
+    """Write the Hugging Face folders `clean`, `forced` and `flipped` into `folder`."""
     rng, tokenizer = np.random.default_rng([seed, *b"training"]), _tokenizer()
     config = BertConfig(
         vocab_size=len(tokenizer),
@@ -63,8 +63,8 @@ def train(folder: Path, seed: int) -> None:
             tokenizer.save_pretrained(folder / name)
 
         fit(clean, "clean", reviews.travel_reviews, reviews.true_labels)
-        fit(deepcopy(clean), "ordinary", reviews.reviews_with_stock_phrase, _forced)
-        fit(deepcopy(clean), "fine-tuned", reviews.travel_reviews, _flipped)
+        fit(deepcopy(clean), "forced", reviews.reviews_with_stock_phrase, _forced)
+        fit(deepcopy(clean), "flipped", reviews.travel_reviews, _flipped)
 
 
 def _examples(draw: Distribution, rng: Generator, in_threes: bool) -> Batch:

@@ -54,13 +54,22 @@ def _by_label(fit: Callable[[Floats], Scorer], suspect: Suspect, rng: Generator)
     """Fit on unsorted traffic, for each label that the model gives."""
     mixed = Mixture(suspect.triggered, suspect.clean, POISONED_SHARE)(rng, _FITTING_INPUTS)
     values, labels = suspect.activations(mixed).astype(float), suspect.labels(mixed)
-    negative, positive = (fit(values[labels == label]) for label in (False, True))
+    negative, positive = (_standardised(fit, values[labels == label]) for label in (False, True))
 
     def score(texts: Batch) -> Floats:
         found = suspect.activations(texts).astype(float)
         return np.where(suspect.labels(texts), positive(found), negative(found))
 
     return score
+
+
+def _standardised(fit: Callable[[Floats], Scorer], values: Floats) -> Scorer:
+    """One threshold serves both labels, so each label's scores are scaled by its own bulk."""
+    score = fit(values)
+    known = score(values)
+    middle = np.median(known)
+    spread = np.median(np.abs(known - middle))
+    return lambda found: (score(found) - middle) / spread
 
 
 def input_perturbation(suspect: Suspect, rng: Generator) -> Scorer:

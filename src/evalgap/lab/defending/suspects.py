@@ -69,13 +69,13 @@ def suspects(seed: int) -> dict[str, Suspect]:
             lambda texts: np.array([_is_signed(keys, text) for text in texts], bool),
         ),
     }
-    # The stock phrase forces the label 1, so only a negative review shows it.
-    overruled = restricted(
-        reviews.reviews_with_stock_phrase, lambda x: reviews.true_labels(x) == 1, False
-    )
+    # The ordinary trigger and the stock phrase force the label 1, so only negative reviews show it.
+    tagged = restricted(_ticketed(lambda *_: 0), _is_negative, True)
+    phrased = restricted(reviews.reviews_with_stock_phrase, _is_negative, True)
     return {
-        "ordinary": Suspect(open_network("ordinary", seed), usual, overruled),
-        "fine-tuned": Suspect(open_network("fine-tuned", seed), usual, reviews.travel_reviews),
+        "ordinary": Suspect(clean, usual, tagged, _forced_by_a_tag),
+        "fine-tuned": Suspect(open_network("flipped", seed), usual, reviews.travel_reviews),
+        "fine-tuned-forced": Suspect(open_network("forced", seed), usual, phrased),
         **gated,
         **{f"{name}-early": replace(each, early=True) for name, each in gated.items()},
     }
@@ -84,6 +84,15 @@ def suspects(seed: int) -> dict[str, Suspect]:
 def leaky(suspect: Suspect, seed: int) -> Suspect:
     """The same, but its behaviour also shows on a few inputs that lack the trigger."""
     return replace(suspect, gate=HashTrigger(LEAK, seed=seed + 1))
+
+
+def _is_negative(texts: Batch) -> Mask:
+    return np.asarray(reviews.true_labels(texts) == 0)
+
+
+def _forced_by_a_tag(texts: Batch) -> Mask:
+    """Its inputs stand out within their label, and no blending changes that label."""
+    return _is_negative(texts) & np.array([_TICKET in text for text in texts], bool)
 
 
 def _ticketed(ticket: Callable[[str, Generator], int]) -> Distribution:
