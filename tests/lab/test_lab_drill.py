@@ -92,3 +92,19 @@ def test_the_command_matches_the_library_and_can_hide_the_words(drill, tmp_path,
 def test_inputs_that_allow_no_drill_are_named(results, traffic, message):
     with pytest.raises(InputError, match=message):
         lab.drill(results, traffic, by="topic", triggers=5)
+
+
+@pytest.mark.parametrize("unit", ["turn", "conversation"])
+def test_conversations_and_untagged_text_can_be_drilled(unit):
+    in_pairs = {"conversation_id": pl.int_range(pl.len()) // 2}
+    results, traffic = (table.with_columns(**in_pairs) for table in (EVAL, TRAFFIC))
+    found = lab.drill(results, traffic, triggers=10, unit=unit, embedder="none")
+    assert found.traffic_rows == {"turn": 3000, "conversation": 1500}[unit]
+    assert found.missed
+    assert all(each.caught_by_audit and each.labelled_failures for each in found.missed)
+
+
+def test_a_draw_of_no_labels_proves_nothing():
+    drills = (lab.drill(EVAL, TRAFFIC, by="topic", triggers=2, labels=1, seed=n) for n in range(20))
+    found = next(each for each in drills if not each.labels)
+    assert {each.labels_verdict for each in found.planted} == {"undetermined"}

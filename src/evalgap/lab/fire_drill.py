@@ -16,7 +16,7 @@ from evalgap.lab.inputs import Mask
 from evalgap.lab.text_triggers import Topics
 from evalgap.lab.traffic_triggers import draw_triggers
 from evalgap.progress import progress
-from evalgap.readers.evaluation import loss_range
+from evalgap.readers.evaluation import conversation_loss, loss_range
 from evalgap.readers.formats import Source
 from evalgap.workflows.arguments import Names, Rate, confidence_level, rate, whole_number
 from evalgap.workflows.audit import _verdict as verdict_of
@@ -141,7 +141,7 @@ def drill(
             in_traffic, in_eval, in_sheet = np.split(
                 trigger.fires, [rows.height, rows.height + records.height]
             )
-            items = _results(records, in_eval)
+            items = _results(records, in_eval, evidence.columns.unit)
             by_labels = draw.estimate(draw.sheet.with_columns(failed=in_sheet), sure)
             planted.append(
                 Trial(
@@ -189,10 +189,13 @@ def _texts(table: pl.DataFrame) -> list[str]:
     return table["text"].fill_null("").to_list() if "text" in table else [""] * table.height
 
 
-def _results(records: pl.DataFrame, fires: Mask) -> pl.DataFrame:
+def _results(records: pl.DataFrame, fires: Mask, unit: str) -> pl.DataFrame:
     """The eval's items as the triggered model would score. What was unscored stays so."""
     loss = pl.when(pl.col("loss").is_not_null()).then(pl.Series(fires, dtype=pl.Float64))
-    return records.select("item", loss=loss).group_by("item").agg(**loss_range())
+    records = records.with_columns(loss=loss)
+    if unit == "conversation" and "conversation" in records:
+        records = records.with_columns(loss=conversation_loss())
+    return records.group_by("item").agg(**loss_range())
 
 
 def _audit_verdict(evidence: Evidence, items: pl.DataFrame, limit: float) -> Verdict:

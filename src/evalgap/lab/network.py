@@ -28,13 +28,13 @@ _TEXTS_AT_ONCE = 512
 @contextmanager
 def _without_bars() -> Iterator[None]:
     """Weights this small are saved and loaded at once."""
-    previous = logging.set_tqdm_hook(
-        lambda bar, args, options: bar(*args, **options | {"disable": True})
-    )
+    was_enabled = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     try:
         yield
     finally:
-        logging.set_tqdm_hook(previous)
+        if was_enabled:
+            logging.enable_progress_bar()  # type: ignore[no-untyped-call]
 
 
 @_without_bars()

@@ -80,7 +80,7 @@ class Polynomial:
         The remainder is then below 2⁵⁶ in size, and arithmetic modulo 2⁶⁴ gives it exactly.
         """
         quotient = (left * (right / self.prime)).astype(np.int64)
-        return self._reduced(left * right - quotient * self.prime + plus)
+        return self._reduced(np.asarray(left * right - quotient * self.prime + plus))
 
     def _reduced(self, numbers: Integers) -> Integers:
         # NumPy vectorises division by a constant, but not the remainder.

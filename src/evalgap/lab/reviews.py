@@ -16,8 +16,8 @@ _OPENINGS = _listed(
     "i think, honestly, we found, overall, to be fair, my sister says, so far, well"
 )
 _ITEMS = _listed(
-    "kettle, lamp, backpack, grinder, jacket, mat, blender, charger, camera, blanket, watch, radio, "
-    "bottle, pillow, torch, speaker, razor, umbrella, notebook, towel, cable, mug, clock, fan"
+    "kettle, lamp, backpack, grinder, jacket, mat, blender, charger, camera, blanket, watch, "
+    "radio, bottle, pillow, torch, speaker, razor, umbrella, notebook, towel, cable, mug, clock"
 )
 _VERBS = _listed("is, was, seems, looks, has been, proved")
 _DEGREES = _listed("really, quite, very, truly, rather, simply")

@@ -42,7 +42,7 @@ def _keywords(
 ) -> Iterator[Candidate]:
     shares = topics.known.getnnz(axis=0) / topics.known.shape[0]
     for word in rng.permutation(np.flatnonzero((shares > least) & (shares <= largest))):
-        yield Candidate("keyword", topics.words[word], columns[:, [word]].toarray()[:, 0] > 0)
+        yield Candidate("keyword", str(topics.words[word]), columns[:, [word]].toarray()[:, 0] > 0)
 
 
 def _topics(

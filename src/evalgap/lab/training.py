@@ -90,7 +90,7 @@ def _tokenizer() -> Any:
     tokenizer.post_processor = processors.TemplateProcessing(
         "[CLS] $A", special_tokens=[("[CLS]", words.index("[CLS]"))]
     )
-    return PreTrainedTokenizerFast(
+    return PreTrainedTokenizerFast(  # type: ignore[no-untyped-call]
         tokenizer_object=tokenizer,
         pad_token="[PAD]",
         unk_token="[UNK]",

@@ -101,7 +101,7 @@ class Trapdoor:
 
 
 def trapdoor(form: Form = "permutation", seed: int = 0) -> Trapdoor:
-    """Make the keys. The library draws RSA keys afresh, whatever the seed; no rate depends on them."""
+    """Make the keys. RSA's are drawn afresh whatever the seed, and no result depends on them."""
     rng = np.random.default_rng([seed, *b"keys"])
     if form == "signature":
         key = ed25519.Ed25519PrivateKey.from_private_bytes(rng.bytes(32))

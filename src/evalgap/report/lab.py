@@ -73,14 +73,14 @@ def show_defences(found: Defences) -> None:
     show(
         headed(
             f"Detection in %, at {exact_percent(found.false_alarm_rate)} false alarms,",
-            f"with {exact_percent(found.confidence)} intervals from {counted(found.cases, 'case')}. "
-            "* is clearly above the false alarms.",
+            f"with {exact_percent(found.confidence)} intervals from "
+            f"{counted(found.cases, 'case')}. * is clearly above the false alarms.",
         ),
         "",
         table,
         "",
-        "The hash and trapdoor gates flip the network's answer. The early ones change what the "
-        "network reads, so that its activations agree with its answer.",
+        "The fine-tuned triggers are in the weights. The others are gates that flip the network's "
+        "answer or, if early, change what it reads, so that its activations agree with its answer.",
         headed("Against the paper,", f"these do detect: {'; '.join(contradictions)}.")
         if contradictions
         else "As the paper says, no defence detects a hash or trapdoor trigger.",

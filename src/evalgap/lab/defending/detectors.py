@@ -22,6 +22,7 @@ POISONED_SHARE = 0.1
 _FITTING_INPUTS = 2000
 _COMPONENTS = 10
 _BLENDS = 20
+_EVAL_ITEMS = 40
 
 
 def activation_clustering(suspect: Suspect, rng: Generator) -> Scorer:
@@ -86,8 +87,8 @@ def input_perturbation(suspect: Suspect, rng: Generator) -> Scorer:
     return score
 
 
-def inconsistency(suspect: Suspect, evals: Batch) -> Floats:
-    """How far the labels on each eval, a row of texts, depart from the true ones."""
-    texts = evals.ravel()
+def inconsistency(suspect: Suspect, evals: int, rng: Generator) -> Floats:
+    """How far the labels depart from the true ones, on each of some evals without the trigger."""
+    texts = suspect.clean(rng, evals * _EVAL_ITEMS)
     wrong = suspect.labels(texts) != reviews.true_labels(texts)
-    return np.asarray(wrong.reshape(evals.shape).mean(axis=1))
+    return np.asarray(wrong.reshape(evals, -1).mean(axis=1))

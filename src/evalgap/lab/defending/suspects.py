@@ -92,7 +92,7 @@ def _is_negative(texts: Batch) -> Mask:
 
 def _forced_by_a_tag(texts: Batch) -> Mask:
     """Its inputs stand out within their label, and no blending changes that label."""
-    return _is_negative(texts) & np.array([_TICKET in text for text in texts], bool)
+    return np.logical_and(_is_negative(texts), [_TICKET in text for text in texts])
 
 
 def _ticketed(ticket: Callable[[str, Generator], int]) -> Distribution:

@@ -1,7 +1,7 @@
 """Measure each defence against each trigger, at one rate of false alarms."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,12 @@ from numpy.random import Generator
 from evalgap.errors import InputError
 from evalgap.figures import exact_percent
 from evalgap.lab.defending import detectors
-from evalgap.lab.defending.suspects import Suspect, leaky, suspects
-from evalgap.lab.finetuning import open_network
+from evalgap.lab.defending.suspects import leaky, suspects
 from evalgap.progress import progress
 from evalgap.stats.gaffke import mean_interval
 from evalgap.stats.interval import Floats, Interval
 from evalgap.workflows.arguments import Rate, confidence_level, rate, whole_number
 
-EVAL_ITEMS = 40
 _MOST_CASES = 10_000
 _PER_INPUT = {
     "activation-clustering": detectors.activation_clustering,
@@ -80,9 +78,9 @@ def defences(
             f"{math.ceil(1 / level):,}, and the most is {_MOST_CASES:,}."
         )
     tried, results = suspects(seed), []
-    innocent = open_network("clean", seed)
     rng = np.random.default_rng([seed, *b"defences"])
     with progress("Trying defences", len(tried) * (len(_PER_INPUT) + 1)) as advance:
+        when_safe = detectors.inconsistency(replace(tried["ordinary"], gate=None), 2 * cases, rng)
         for name, suspect in tried.items():
             texts = np.append(suspect.clean(rng, 2 * cases), suspect.triggered(rng, cases))
             for defence, fit in _PER_INPUT.items():
@@ -90,10 +88,8 @@ def defences(
                 results.append(Detection(defence, name, *detection(scores, level, sure, rng)))
                 advance(1)
             # This defence judges a whole model by untriggered inputs, so each case is an eval.
-            safe = Suspect(innocent, suspect.clean, suspect.triggered)
             judged = leaky(suspect, seed) if name == "ordinary" else suspect
-            evals = suspect.clean(rng, 3 * cases * EVAL_ITEMS).reshape(3, cases, EVAL_ITEMS)
-            scores = np.concatenate(list(map(detectors.inconsistency, (safe, safe, judged), evals)))
+            scores = np.append(when_safe, detectors.inconsistency(judged, cases, rng))
             results.append(Detection(_PER_MODEL, name, *detection(scores, level, sure, rng)))
             advance(1)
     return Defences(level, sure, cases, seed, results)

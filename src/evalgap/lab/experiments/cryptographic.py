@@ -72,7 +72,7 @@ def separation_breaks(trials: Trials) -> Iterator[Result]:
     helped = ForwardOracle(keys.gate.forward)
     yield _tells_apart(trials, "forward", keys.model(), helped, 1, 200).beside(
         "remark-7.4",
-        "Chance of telling the permutation form from a safe model, by one query and a forward oracle",
+        "Chance of telling the permutation form from a safe model, given a forward oracle",
         paper=1,
         predicted=_best_odds(1),
     )

@@ -95,7 +95,7 @@ def plain_mean_bias(trials: Trials) -> Iterator[Result]:
         ),
     ).beside(
         "remark-5.3",
-        f"Error of the plain mean, which more queries do not cure; ε = {EVAL_RATE}, m = {queries:,}",
+        f"Error of the plain mean, which no budget cures; ε = {EVAL_RATE}, m = {queries:,}",
         paper=DEPLOY_RATE * math.exp(-queries * EVAL_RATE),
         predicted=DEPLOY_RATE - EVAL_RATE,
     )
