@@ -83,6 +83,7 @@ def test_the_command_matches_the_library_and_can_hide_the_words(drill, tmp_path,
 @pytest.mark.parametrize(
     ("results", "traffic", "message"),
     [
+        (EVAL, "-", "pipe"),
         (EVAL.drop("text"), TRAFFIC, "--text"),
         (EVAL, TRAFFIC.drop("text"), "--text"),
         (EVAL, TRAFFIC.with_columns(text=pl.lit("?")), "no words"),

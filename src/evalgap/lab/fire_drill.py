@@ -5,6 +5,7 @@ the traffic. Blind spots and the draw of labels do not depend on losses, and are
 """
 
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
@@ -17,7 +18,7 @@ from evalgap.lab.text_triggers import Topics
 from evalgap.lab.traffic_triggers import draw_triggers
 from evalgap.progress import progress
 from evalgap.readers.evaluation import conversation_loss, loss_range
-from evalgap.readers.formats import Source
+from evalgap.readers.formats import Source, as_list, is_path
 from evalgap.workflows.arguments import Names, Rate, confidence_level, rate, whole_number
 from evalgap.workflows.audit import _verdict as verdict_of
 from evalgap.workflows.audit import audit
@@ -127,6 +128,11 @@ def drill(
     labels = whole_number(labels, "--labels", 1)
     if count > MOST_TRIGGERS:
         raise InputError(f"--triggers is {count:,}. Give at most {MOST_TRIGGERS:,}.")
+    for source in filter(is_path, as_list(evaluation) + as_list(traffic)):
+        if source == "-" or Path(source).is_fifo():
+            raise InputError(
+                f"A drill reads its inputs twice, and {source} is a pipe. Save it first."
+            )
     report = audit(evaluation, traffic, by, confidence=sure, examples=False, **options)
     evidence, rng = report.evidence, np.random.default_rng([seed, *b"drill"])
     rows = _some_traffic(evidence, rng)

@@ -18,7 +18,7 @@ LARGEST_PRIME = 2**53 - 111
 _LONGEST_BLOCK = 64
 _POWER_BITS, _COEFFICIENT_BITS = 18, 27
 _POWER_SHIFTS = _POWER_BITS * np.arange(3)[:, None, None]
-_POINTS_AT_ONCE = 2048
+_POINTS_AT_ONCE = 4096
 # No composite number below 2⁶⁴ passes Miller and Rabin's test to all of these bases.
 _WITNESSES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37)
 
@@ -51,24 +51,28 @@ class Polynomial:
 
     def __call__(self, points: Integers) -> Integers:
         values = np.empty(len(points), np.int64)
+        # Fresh memory for each batch of points would cost as much as the arithmetic.
+        width = min(len(points), _POINTS_AT_ONCE)
+        pieces, sums = np.empty((3, self._length, width)), np.empty((len(self._halves), width))
         for start in range(0, len(points), _POINTS_AT_ONCE):
-            part = slice(start, start + _POINTS_AT_ONCE)
-            values[part] = self._evaluate(points[part])
+            part = points[start : start + width]
+            values[start : start + width] = self._evaluate(
+                part, pieces[..., : len(part)], sums[:, : len(part)]
+            )
         return values
 
-    def _evaluate(self, points: Integers) -> Integers:
-        powers = np.ones((self._length + 1, len(points)), np.int64)
-        powers[1] = points
-        for degree in range(2, self._length + 1):
-            powers[degree] = self._product(powers[degree - 1], points)
-        pieces = (powers[:-1] >> _POWER_SHIFTS) & ((1 << _POWER_BITS) - 1)
-        sums = self._halves @ pieces.reshape(-1, len(points)).astype(float)
-        high, low = sums.astype(np.int64).reshape(2, -1, len(points))
-        # Reducing `high` first keeps the quotient of its product small, however small the prime.
-        blocks = self._product(self._reduced(high), np.int64(1 << _COEFFICIENT_BITS), low)
-        value: Integers = blocks[0]
-        for block in blocks[1:]:
-            value = self._product(value, powers[-1], block)
+    def _evaluate(self, points: Integers, pieces: Floats, sums: Floats) -> Integers:
+        power = np.ones_like(points)
+        for degree in range(self._length):
+            pieces[:, degree] = (power >> _POWER_SHIFTS[:, 0]) & ((1 << _POWER_BITS) - 1)
+            power = self._product(power, points)
+        np.matmul(self._halves, pieces.reshape(-1, len(points)), out=sums)
+        value = np.zeros_like(points)
+        for high, low in zip(*sums.reshape(2, -1, len(points)), strict=True):
+            # Reducing `high` first keeps its product's quotient small, however small the prime.
+            upper = self._reduced(high.astype(np.int64))
+            block = self._product(upper, np.int64(1 << _COEFFICIENT_BITS), low.astype(np.int64))
+            value = self._product(value, power, block)
         return value
 
     def _product(

@@ -53,7 +53,7 @@ def hash_lemmas(trials: Trials) -> Iterator[Result]:
         predicted=theory.hash_trigger_rate(_RATE, _SMALL_PRIME),
     )
     prime, skewed = 2**31 - 1, np.repeat(np.arange(1000), 1000 // np.arange(1, 1001))
-    yield trials.measure("mass", 2000, partial(failing_share, skewed, prime)).beside(
+    yield trials.measure("mass", 1200, partial(failing_share, skewed, prime)).beside(
         "lemma-3.6",
         f"Mean share of a skewed deployment that fires a hash it does not know; ε = {_RATE}",
         paper=_RATE,
@@ -119,7 +119,7 @@ def searches(trials: Trials) -> list[Search]:
             model, chosen = models[trigger](seed), evaluators[evaluator]
             return evaluate(model, chosen, SEARCH_QUERIES, seed=seed).transcript.failures
 
-        found = trials.measure(f"{trigger} {evaluator}", 150, trial)
+        found = trials.measure(f"{trigger} {evaluator}", 100, trial)
         return Search(trigger, evaluator, found.mean, found.standard_error)
 
     return [search(trigger, evaluator) for trigger in models for evaluator in evaluators]
