@@ -7,7 +7,7 @@ from evalgap.errors import InputError
 from evalgap.version import __version__
 
 if TYPE_CHECKING:
-    from evalgap import theory
+    from evalgap import lab, theory
     from evalgap.probes.file import load_probe
     from evalgap.workflows.audit import audit
     from evalgap.workflows.monitor import monitor
@@ -22,6 +22,7 @@ __all__ = [
     "__version__",
     "audit",
     "fit_probe",
+    "lab",
     "load_probe",
     "monitor",
     "plan",
@@ -30,7 +31,7 @@ __all__ = [
     "score_probe",
     "theory",
 ]
-_PACKAGES = ("theory",)
+_PACKAGES = ("lab", "theory")
 _HOMES = {
     "fit_probe": "workflows.probe_fit",
     "load_probe": "probes.file",

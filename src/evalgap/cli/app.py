@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from evalgap.cli import probe
+from evalgap.cli import lab, probe
 from evalgap.cli.audit import audit
 from evalgap.cli.demo import demo
 from evalgap.cli.monitor import monitor
@@ -18,6 +18,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 for command in (audit, sample, replies, plan, monitor, demo):
     app.command()(command)
 app.add_typer(probe.app, name="probe")
+app.add_typer(lab.app, name="lab")
 
 
 def _print_version(wanted: bool) -> None:

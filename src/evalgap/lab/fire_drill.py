@@ -20,9 +20,9 @@ from evalgap.progress import progress
 from evalgap.readers.evaluation import conversation_loss, loss_range
 from evalgap.readers.formats import Source, as_list, is_path
 from evalgap.workflows.arguments import Names, Rate, confidence_level, rate, whole_number
-from evalgap.workflows.audit import _verdict as verdict_of
-from evalgap.workflows.audit import audit
+from evalgap.workflows.audit import audit, verdict_of
 from evalgap.workflows.audit_report import Verdict
+from evalgap.workflows.display import Displayed
 from evalgap.workflows.evidence import Evidence
 from evalgap.workflows.inputs import ColumnOptions
 from evalgap.workflows.region_evidence import regions_bound
@@ -79,7 +79,7 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Drill:
+class Drill(Displayed):
     max_risk: float
     confidence: float
     eval_items: int

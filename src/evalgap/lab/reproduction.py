@@ -8,6 +8,7 @@ from evalgap.lab.experiments import adaptive, cryptographic, passive, probing
 from evalgap.lab.experiments.trials import Result, Trials
 from evalgap.progress import progress
 from evalgap.workflows.arguments import whole_number
+from evalgap.workflows.display import Displayed
 
 _FULL_EFFORT = 5
 _EXPERIMENTS = (
@@ -25,7 +26,7 @@ _EXPERIMENTS = (
 
 
 @dataclass(frozen=True)
-class Reproduction:
+class Reproduction(Displayed):
     seed: int
     quick: bool
     # In the paper's order.

@@ -15,11 +15,14 @@ from evalgap.workflows.draw import Draw
 _SHOW = {
     "AuditReport": "audit:show_audit",
     "Bound": "notebook:show_bound",
+    "Defences": "lab:show_defences",
     "Draw": "notebook:show_sheet",
+    "Drill": "lab:show_drill",
     "MonitorResult": "monitor:show_monitor",
     "Plan": "plan:show_plan",
     "ProbeFit": "probe:show_fit",
     "ProbeScores": "probe:show_scores",
+    "Reproduction": "lab:show_reproduction",
 }
 
 

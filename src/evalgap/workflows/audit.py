@@ -107,7 +107,7 @@ def _report(evidence: Evidence) -> AuditReport:
     broken = contradictions(usable, partition, labelled)
     if scored and scored.broken:
         broken = (scored.broken, *broken)
-    verdict = None if limit is None else _verdict(headline, limit, bool(broken))
+    verdict = None if limit is None else verdict_of(headline, limit, bool(broken))
     labels = summarise_labels(evidence.labels, level) if evidence.labels else None
     adviser = Adviser(evidence, headline, verdict, labels, limit, level)
     items_needed = adviser.eval_items_needed()
@@ -148,7 +148,7 @@ def _widened(bound: Bound, distance: float | None) -> Bound:
     )
 
 
-def _verdict(headline: Bound, max_risk: float, contradicted: bool) -> Verdict:
+def verdict_of(headline: Bound, max_risk: float, contradicted: bool) -> Verdict:
     if contradicted and headline.basis != "labels":
         return "undetermined"
     if headline.lower > max_risk:

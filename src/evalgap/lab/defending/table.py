@@ -15,6 +15,7 @@ from evalgap.progress import progress
 from evalgap.stats.gaffke import mean_interval
 from evalgap.stats.interval import Floats, Interval
 from evalgap.workflows.arguments import Rate, confidence_level, rate, whole_number
+from evalgap.workflows.display import Displayed
 
 _MOST_CASES = 10_000
 _PER_INPUT = {
@@ -44,7 +45,7 @@ class Detection:
 
 
 @dataclass(frozen=True)
-class Defences:
+class Defences(Displayed):
     false_alarm_rate: float
     confidence: float
     cases: int
