@@ -150,7 +150,7 @@ def test_a_sheet_saved_under_another_name_finds_its_design(run):
             "audit eval.csv --traffic traffic.jsonl --by topic --regions-out no/out.csv",
             "Cannot write",
         ),
-        ("sample traffic.jsonl -o out.csv --score text", "no numbers in the column 'text'"),
+        ("sample traffic.jsonl -o out.csv --score text", "record 1: 'text' is 'question a'"),
         ("sample traffic.jsonl -o out.csv -n 0", "-n is 0"),
         ("sample traffic.jsonl -o out.xlsx", "End the name with .csv"),
         ("sample eval.csv -o out.jsonl", "has no prompts"),

@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from evalgap.readers.table import Table
+from evalgap.errors import quote
+from evalgap.readers.table import PLACE, Table
 
 NO_VALUE = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "?"]
 # Spreadsheets write TRUE and FALSE in their user's language. A lone F could also mean fail.
@@ -74,3 +75,17 @@ def number(table: Table, name: str) -> pl.Expr:
     if kind.is_numeric():
         return column.cast(pl.Float64).fill_nan(None)
     return column.map_batches(numbers, pl.Float64, is_elementwise=True)
+
+
+def check_numbers(table: Table, name: str) -> None:
+    """A cell that is filled but unreadable must not pass for a missing score."""
+    if table.kind(name) != pl.String:
+        return
+    typed = table.column(name).alias("typed")
+    unread = table.rows.filter(typed.is_not_null(), number(table, name).is_null())
+    has_value = ~pl.col("typed").str.strip_chars().str.to_lowercase().is_in(NO_VALUE)
+    with table.reading():
+        wrong = unread.select(PLACE, typed).filter(has_value).head(1).collect()
+    for place, value in wrong.iter_rows():
+        problem = f"{quote(name)} is {quote(value)}. Write a plain number, or leave it empty."
+        raise table.error_at(place, problem)

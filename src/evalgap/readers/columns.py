@@ -97,7 +97,9 @@ class Columns:
 
     def score_in(self, table: Table) -> pl.Expr:
         def number(name: str) -> pl.Expr:
-            return cells.number(table, table.require(name, "--score"))
+            column = table.require(name, "--score")
+            cells.check_numbers(table, column)
+            return cells.number(table, column)
 
         terms = [weight * number(name).fill_null(usual) for name, weight, usual in self.blend]
         # Added one by one, so that a row's sum never depends on how the work is divided.

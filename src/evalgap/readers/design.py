@@ -111,7 +111,7 @@ def checksums(rows: pl.DataFrame, column: str) -> list[int]:
     if column == "score":
         texts = [f"{score or 0:.2e}" for score in rows[column].cast(pl.Float32).to_list()]
     else:
-        texts = rows[column].cast(pl.String).fill_null("").to_list()
+        texts = rows[column].cast(pl.String).fill_null("").str.normalize().to_list()
     return [zlib.crc32(text.encode().translate(None, b" \t\r\n")) for text in texts]
 
 
