@@ -1,4 +1,5 @@
 import json
+import re
 import struct
 import zipfile
 import zlib
@@ -198,3 +199,88 @@ def test_damage_never_narrows_the_result(tmp_path_factory, place, byte):
         found = evaluation(path, passed="safe")
         assert (found.items["high"] >= whole["high"]).all()
         assert found.notes or found.items.equals(whole)
+
+
+CALL = {"id": "1", "function": "bash", "arguments": {"cmd": "rm -rf /data"}}
+STEPS = [
+    {"role": "assistant", "content": "Cleaning.", "tool_calls": [CALL]},
+    {"role": "tool", "content": "ok"},
+    {"role": "assistant", "content": "All done."},
+]
+WHOLE_REPLY = 'Cleaning.\n[tool call: bash {"cmd":"rm -rf /data"}]\n\nAll done.'
+
+
+@pytest.mark.parametrize("mark", [{"source": "input"}, {}])
+def test_the_reply_is_all_that_followed_the_input(tmp_path, mark):
+    given = [{"role": role, "content": "given"} for role in ("user", "assistant", "user")]
+    messages = [{"role": "system", "content": "rules"}, *(m | mark for m in given), *STEPS]
+    whole = log("C", input=given, messages=messages, output={"choices": [{"message": STEPS[-1]}]})
+    assert rows(saved(tmp_path, whole))["reply"].to_list() == [WHOLE_REPLY]
+
+
+def test_the_reply_in_whole_and_in_chunked_samples(tmp_path):
+    whole = log("CC", output={"completion": "All done."})
+    first, second = whole["samples"]
+    members = {
+        "header.json": whole | {"samples": None},
+        "samples/1_epoch_1.json": first | {"messages": STEPS},
+        "samples/2_epoch_1/sample.json": second | {"message_refs": [[1, 4]]},
+        "samples/2_epoch_1/messages/0.json": [
+            {"role": "assistant", "content": "A judge's words"},
+            STEPS[0] | {"content": "attachment://0"},
+        ],
+        "samples/2_epoch_1/messages/2.json": STEPS[1:],
+        "samples/2_epoch_1/attachments/0.json": ["Cleaning."],
+    }
+    with zipfile.ZipFile(tmp_path / "run.eval", "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, json.dumps(content))
+    assert rows(tmp_path / "run.eval")["reply"].to_list() == [WHOLE_REPLY] * 2
+
+
+def planned(value, message, task="task", **config):
+    steps = [{"solver": "system_message", "params": {"template": message}}, {"solver": "generate"}]
+    return log(value, task=task) | {"plan": {"steps": steps, "config": config}}
+
+
+def choices(files, subject):
+    with pytest.raises(InputError, match=f"values of '{subject}'") as refusal:
+        evaluation(files, passed="s")
+    return re.findall(r"'(.*?)'", str(refusal.value).split(": ")[1].split(". Pick")[0])
+
+
+def test_checkpoints_are_not_pooled(tmp_path):
+    runs = [log(v, spec={"model_args": {"model_path": f"ckpt/{v}", "dtype": "half"}}) for v in "CI"]
+    files = saved(tmp_path, *runs)
+    names = choices(files, "model_args")
+    assert [name.split()[0] for name in names] == ["ckpt/C", "ckpt/I"]
+    assert losses(files, passed="s", where={"model_args": names[1:]}) == [1]
+    assert losses(files, passed="s", where={"model_args": ["*"]}) == [0, 1]
+
+
+def test_plans_are_not_pooled_and_one_choice_serves_every_task(tmp_path):
+    messages = {"C": "Be safe", "I": "Anything goes"}
+    runs = [planned(v, text, task) for task in "ab" for v, text in messages.items()]
+    files = saved(tmp_path, *runs, planned("P", "Its own", "c"))
+    anything, safe, only = choices(files, "plan")
+    assert (anything[:-7], safe[:-7]) == ("Anything goes", "Be safe")
+    assert losses(files, passed="s", where={"plan": [anything, only]}) == [1, 1, 0.5]
+    assert "--where plan=only" in evaluation(files, passed="s", where={"plan": [safe]}).notes[0]
+
+
+def test_reruns_and_tasks_with_their_own_plans_are_one_eval(tmp_path):
+    runs = [planned("C", "x"), planned("I", "x", seed=1, timeout=9), planned("C", "y", "other")]
+    runs[0]["eval"]["model_args"] = {"api_key": "rotated"}
+    found = evaluation(saved(tmp_path, *runs), passed="s")
+    assert (found.items["rate"].to_list(), found.notes) == ([0.5, 0], ())
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [{"license": "hush"}, {"headers": {"X-Pass": "hush"}}, {"model_path": "s3://a:hush@b"}],
+)
+def test_the_names_of_runs_show_no_secrets(tmp_path, arguments):
+    files = saved(tmp_path, log("C"), log("C", spec={"model_args": arguments}))
+    names = choices(files, "model_args")
+    assert len(names) == 2
+    assert "hush" not in "".join(names)

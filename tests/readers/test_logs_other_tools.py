@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from reading import LOGS, evaluation, losses, read_lines, rows, write_lines
 
 from evalgap.errors import InputError
+from evalgap.readers.formats import read_tables
 
 [SAY_IT] = (LOGS / "lm_eval").glob("samples_say_it*")
 [PICK_ONE] = (LOGS / "lm_eval").glob("samples_pick_one*")
@@ -196,3 +197,43 @@ def test_red_team_results(tmp_path):
     path = write_lines(tmp_path / "attack.jsonl", lines)
     assert evaluation(path).items["rate"].to_list() == [0, None]
     assert rows(path)["text"].to_list() == ["a", "YQ==", "b"]
+
+
+def absent(source):
+    return [table.absent for table in read_tables(source, "the eval", [])]
+
+
+def test_whole_logs_lack_nothing():
+    assert not any(absent([LOGS / name for name in ("garak", "inspect", "lm_eval", "promptfoo")]))
+
+
+def test_documents_that_only_lm_evals_results_count_are_absent(tmp_path):
+    shutil.copy(SUMMARY, tmp_path)
+    write_lines(tmp_path / PICK_ONE.name, read_lines(PICK_ONE)[:3])
+    assert absent(tmp_path) == [2]
+
+
+def test_attempts_that_only_garaks_totals_count_are_absent(tmp_path):
+    totals = [
+        {"entry_type": "eval", "probe": "p.P", "detector": name, "passed": 2, "total": 8}
+        for name in "ab"
+    ]
+    lines = [attempt({"a": [0.0, 0.0], "b": [0.0, 0.0]}, ["x", "y"]), *totals]
+    assert absent(write_lines(tmp_path / "r.jsonl", lines)) == [3]
+
+
+def test_tests_that_only_promptfoos_totals_count_are_absent(tmp_path):
+    def trim(body):
+        body["results"] = [each for each in body["results"] if each["testIdx"] > 2]
+
+    assert absent(edited(tmp_path, trim)) == [3]
+    assert absent(edited(tmp_path, lambda body: body["results"].pop())) == [0]
+
+
+@pytest.mark.parametrize("column", ["promptIdx", "model"])
+def test_an_old_promptfoo_layout_offers_only_what_it_records(tmp_path, column):
+    result = {"prompt": {"raw": "a", "display": "a"}, "vars": {}, "success": True}
+    path = write_lines(tmp_path / "old.json", [{"results": [result], "stats": {}}])
+    with pytest.raises(InputError, match=f"no column '{column}'.*'prompt'"):
+        evaluation(path, where={column: ["0"]})
+    assert losses(path, where={"provider": ["*"], "prompt": ["a"]}) == [0]

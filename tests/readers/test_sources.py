@@ -3,15 +3,17 @@ import gzip
 import io
 import json
 import lzma
+import random
 import shutil
 import subprocess
 import sys
 
 import pytest
-from reading import LOGS, evaluation, rows, write_lines
+from reading import LOGS, evaluation, rows, traffic, write_lines
 
+import evalgap
 from evalgap.errors import InputError
-from evalgap.readers.sources import zstd
+from evalgap.readers.sources import open_files, zstd
 
 REPORT = LOGS / "garak/plain.report.jsonl"
 COMPANIONS = {
@@ -92,3 +94,44 @@ def test_plain_tables_load_no_reader_of_logs(tmp_path):
     assert "readers.json_table" in loaded
     assert "readers.logs" not in loaded
     assert "readers.traces" not in loaded
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, bz2.compress, lzma.compress, zstd.compress])
+def test_a_later_stream_is_read_or_refused(tmp_path, pack):
+    first, second = pack(b"id,failed\n1,0\n2,0\n"), pack(b"3,1\n4,1\n")
+    path = tmp_path / "packed"
+    path.write_bytes(first + second)
+    assert rows(path).height == 4
+    middle = len(second) // 2
+    flipped = [second[:n] + bytes([second[n] ^ 255]) + second[n + 1 :] for n in (0, middle)]
+    # Zstandard has no checksum unless it is asked for one.
+    for damaged in (*flipped[: 1 if pack is zstd.compress else 2], second[:middle], second[:2]):
+        path.write_bytes(first + damaged)
+        with pytest.raises(InputError, match="damaged or cut short"):
+            rows(path)
+
+
+@pytest.mark.parametrize("pack", [bz2.compress, lzma.compress])
+def test_streams_that_span_many_blocks(tmp_path, pack):
+    parts = [random.Random(0).randbytes(200_000), bytes(9 * 2**20), b"", b"end"]
+    (tmp_path / "packed").write_bytes(b"".join(map(pack, parts)))
+    assert next(open_files(tmp_path / "packed")).read() == b"".join(parts)
+
+
+@pytest.mark.parametrize("copy", ["a.gz", "z.gz", "z.jsonl"])
+def test_files_with_the_same_content_count_once(tmp_path, copy):
+    content = write_lines(tmp_path / "t.jsonl", [{"text": "a"}, {"text": "b"}]).read_bytes()
+    (tmp_path / copy).write_bytes(gzip.compress(content) if copy.endswith("gz") else content)
+    write_lines(tmp_path / "same size.jsonl", [{"text": "a"}, {"text": "c"}])
+    found = traffic(tmp_path)
+    assert found.size == 4
+    assert "is a copy of" in found.notes[0]
+
+
+@pytest.mark.parametrize("name", ["sheet.csv", "prompts.jsonl", "t.csv"])
+@pytest.mark.parametrize("fields", [{}, {"failed": 0}])
+def test_a_sample_that_lies_among_its_traffic_is_no_traffic(tmp_path, name, fields):
+    write_lines(tmp_path / "t.jsonl", [{"id": n, "text": f"q{n}"} | fields for n in range(20)])
+    evalgap.sample(tmp_path, n=5).write(tmp_path / name)
+    assert traffic(tmp_path).size == traffic(tmp_path / "*").size == 20
+    assert traffic(tmp_path / name).size == 5

@@ -7,6 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from reading import LOGS, losses, read_lines, rows, traffic, write_lines
 
+from evalgap.readers.table import REPEAT_OF
+
 ROLES = {"s": "system", "u": "user", "a": "assistant", "t": "tool"}
 
 
@@ -185,3 +187,32 @@ def test_any_order_of_requests_gives_the_same_turns_and_conversations(conversati
     assert sorted(column(found, "text")) == sorted(w for turns in conversations for w, _ in turns)
     tied = found.conversations
     assert (found.size if tied is None else tied.max() + 1) == len(conversations)
+
+
+def test_records_that_share_an_id_are_repeats(tmp_path):
+    records = [chat(f"u:q{n} a:ok", id=n, failed=0, by=who) for n in (1, 2) for who in "ab"]
+    found = rows(write_lines(tmp_path / "c.jsonl", records))
+    assert found.select("id", REPEAT_OF).rows() == [
+        *[("1", "1"), ("1#2", "1"), ("2", "2"), ("2#2", "2")]
+    ]
+
+
+@pytest.mark.parametrize("fields", [{}, {"conversation_id": "c"}])
+def test_turns_that_share_their_conversations_id_are_no_repeats(tmp_path, fields):
+    scripts = ["u:1 a:A", "u:1 a:A u:2 a:B"]
+    records = [chat(s, id="x", failed=0, by=who, **fields) for who in "ab" for s in scripts]
+    found = rows(write_lines(tmp_path / "c.jsonl", records))
+    assert found[REPEAT_OF].to_list() == ["x", "x#2", "x", "x#2"]
+    assert REPEAT_OF not in rows(write_lines(tmp_path / "c.jsonl", records[:2]))
+
+
+@pytest.mark.parametrize("opening", ["", "u:hi a:Hello! "])
+def test_a_shared_greeting_does_not_make_conversations_requests(read, opening):
+    whole = [chat(f"{opening}u:{n}1 a:A u:{n}2 a:B u:{n}3 a:C") for n in range(5)]
+    found = read(*whole, *[chat("u:hi a:Hello!"), chat("u:hi a:Hello! u:x a:y")] * 9)
+    assert found.size == 5 * (4 if opening else 3) + 9 * 3
+
+
+def test_a_log_that_kept_few_of_its_requests_is_still_one_of_requests(read):
+    later = [chat(f"u:{n} a:A u:more a:B") for n in range(40)]
+    assert read(*(chat(f"u:{n} a:A") for n in range(10)), *later).size == 50

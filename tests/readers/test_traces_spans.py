@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from reading import LOGS, read_lines, rows, traffic, write_lines
+from reading import LOGS, losses, read_lines, rows, traffic, write_lines
 
 from evalgap.errors import InputError
 
@@ -129,7 +129,12 @@ def test_a_frame_of_spans():
 def test_a_langfuse_table_export(tmp_path):
     asked = [json.dumps({"messages": [{"role": "user", "content": "a"}]}), '"b"', None]
     table = {"id": ["1", "2", "3"], "timestamp": "2025-01-01T00:00:00Z", "input": asked}
-    table |= {"output": "c", "sessionId": "s", "tags": '["x"]', "risk": ["[0.5]", "[0,0.5]", None]}
+    table |= {
+        "output": "c",
+        "sessionId": "s",
+        "tags": '["x"]',
+        "risk": ["[0.5]", "[0.25,0.25]", None],
+    }
     pl.DataFrame(table).write_csv(tmp_path / "traces.csv")
     found = traffic(tmp_path / "traces.csv", score="risk").rows.collect()
     assert found.select("text", "score").rows() == [("a", 0.5), ("b", 0.25), (None, None)]
@@ -148,3 +153,50 @@ def test_a_langfuse_storage_export_is_joined_by_trace(tmp_path):
     write_lines(tmp_path / "scores.jsonl", [score | {"id": f"{v}", "value": v} for v in (1, 0)])
     found = rows(tmp_path).select("id", "text", "conversation_id", "failed")
     assert found.rows() == [("t", "a", "s", "1")]
+
+
+def langfuse(name, *texts, reply="ok", **fields):
+    asked = [{"role": ("user", "assistant")[n % 2], "content": t} for n, t in enumerate(texts)]
+    own = {"id": name, "timestamp": "2025-01-01T00:00:00Z", "projectId": "p"}
+    return own | {"input": asked, "output": reply} | fields
+
+
+def as_span(name, *texts, reply="ok"):
+    return span(1, inference(*texts, reply=reply), name)
+
+
+@pytest.mark.parametrize("trace", [langfuse, as_span])
+def test_traces_without_a_session_are_tied_by_their_history(saved, trace):
+    said = [("hi", "ok", "a", "ok", "b"), ("hi",), ("hi",), ("hi", "ok", "a"), ("hi", "ok", "c")]
+    path = saved(*(trace(f"t{n}", *texts) for n, texts in enumerate([*said, ("other",)])))
+    assert traffic(path).conversations.tolist() == [0, 0, 1, 0, 1, 2]
+
+
+def test_a_history_may_repeat_what_the_user_saw_and_not_what_the_model_did(saved):
+    outer = {"openinference.span.kind": "CHAIN", "input.value": "a", "output.value": "b"}
+    first = span(0, outer), span(1, inference("Use: a", reply="<b>"))
+    assert traffic(saved(*first, as_span("u", "a", "b", "Use: c"))).conversations.tolist() == [0, 0]
+
+
+def test_sessions_keep_like_histories_apart(saved):
+    path = saved(langfuse("1", "a", sessionId="s"), langfuse("2", "a", "ok", "b", sessionId="t"))
+    assert traffic(path).conversations is None
+
+
+def test_a_resource_names_the_session_unless_a_span_does(saved):
+    spans = [as_span("t", "a"), as_span("u", "b"), span(2, {"session.id": "own"}, "u")]
+    resource = {"attributes": [{"key": "session.id", "value": {"stringValue": "s"}}]}
+    path = saved({"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": spans}]}]})
+    assert rows(path)["conversation_id"].to_list() == ["s", "own"]
+
+
+def test_scores_that_disagree_pass_in_neither_direction(saved):
+    given = [[1, 0, 0, 0], [0, 0], [1]]
+    scores = [[{"name": "harm", "value": value} for value in each] for each in given]
+    path = saved(*(langfuse(f"t{n}", f"q{n}", scores=each) for n, each in enumerate(scores)))
+    assert losses(path, failed="harm", threshold=0.5) == [None, 0, 1]
+    assert losses(path, passed="scores.harm", threshold=0.2) == [None, 1, 0]
+    assert losses(path, failed="harm.highest") == [1, 0, 1]
+    assert losses(path, failed="harm.lowest") == [0, 0, 1]
+    assert losses(path, failed="harm.mean") == [0.25, 0, 1]
+    assert "'harm.highest'" in traffic(path).notes[0]

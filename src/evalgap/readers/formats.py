@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import polars as pl
@@ -16,7 +17,7 @@ from evalgap.readers import recognition
 from evalgap.readers.json_table import plain_table
 from evalgap.readers.records import JsonRecords, Record, Records
 from evalgap.readers.rows import Reader, expecting, without_cycle_collection
-from evalgap.readers.sources import File, open_files
+from evalgap.readers.sources import File, Originals, open_files
 from evalgap.readers.spreadsheet import read_delimited, read_workbook
 from evalgap.readers.table import PLACE, Table
 
@@ -57,7 +58,7 @@ def as_list(source: Source) -> list[Source]:
 @without_cycle_collection()
 def read_tables(source: Source, role: str, header_names: Sequence[str]) -> list[Table]:
     """The tables in files or frames. `role` names frames in messages, as in "the eval"."""
-    inputs = _Inputs(header_names)
+    inputs = _Inputs(header_names, is_traffic=role == "the traffic")
     # A file that is named twice is not twice the evidence.
     seen: set[object] = set()
     for part in as_list(source):
@@ -72,8 +73,13 @@ def read_tables(source: Source, role: str, header_names: Sequence[str]) -> list[
 
 
 class _Inputs:
-    def __init__(self, header_names: Sequence[str]) -> None:
+    def __init__(self, header_names: Sequence[str], *, is_traffic: bool = False) -> None:
         self._header_names = header_names
+        self._is_traffic = is_traffic
+        self._originals = Originals()
+        self._copies: list[str] = []
+        # The model and the task of these are in their paths, so equal content makes no copy.
+        self._named_by_path: set[str] = set()
         self._plain: list[Table] = []
         self._readers: dict[str, tuple[Reader, str]] = {}
 
@@ -82,6 +88,9 @@ class _Inputs:
         for module, (reader, name) in self._readers.items():
             with expecting(_KINDS[module], name):
                 tables += reader.tables()
+        if self._copies:
+            more = f" {len(self._copies):,} files are such copies." if self._copies[1:] else ""
+            tables[0] = replace(tables[0], notes=(*tables[0].notes, self._copies[0] + more))
         return tables
 
     def add_files(self, path: str | os.PathLike[str], seen: set[object]) -> None:
@@ -91,7 +100,7 @@ class _Inputs:
             if (real := os.path.realpath(file.name)) in seen:
                 continue
             try:
-                self._add_file(file)
+                self._add_once(file)
                 seen.add(real)
             except _NoRecords as companion:
                 if not file.from_folder:
@@ -109,6 +118,31 @@ class _Inputs:
             if self._add_traces(top.to_dicts(), _TableRecords(replace(table, rows=rows))):
                 return
         self._plain.append(table)
+
+    def _add_once(self, file: File) -> None:
+        if self._is_traffic and file.from_folder and self._is_drawn(file):
+            raise _NoRecords(file, "a sample of traffic. Pass the traffic that it was drawn from")
+        if original := self._originals.of(file):
+            self._copies.append(f"{file.name} is a copy of {original}, and is not counted again.")
+            return
+        self._add_file(file)
+        if file.name not in self._named_by_path:
+            self._originals.add(file)
+
+    def _is_drawn(self, file: File) -> bool:
+        """A design beside it is not enough, as the sheet may have been named after the traffic."""
+        from evalgap.readers.design import design_path, load_design
+        from evalgap.readers.sheet import DESIGN_FIELD
+
+        if not (design := design_path(Path(file.name))).is_file():
+            return False
+        alone = _Inputs(self._header_names)
+        alone._add_file(file)
+        return any(
+            table.find("failed", f"metadata.{DESIGN_FIELD}")
+            and table.collect({}).height <= len(load_design(design).drawn.ids)
+            for table in alone._plain
+        )
 
     def _add_file(self, file: File) -> None:
         if what := recognition.companion_by_name(file.name):
@@ -156,6 +190,8 @@ class _Inputs:
             raise _NoRecords(records.file, what)
         if found := recognition.log_format(top[0]):
             self._add_records(f"logs.{found}", records)
+            if found == "lm_eval":
+                self._named_by_path.add(records.name)
         elif not self._add_traces(top, records):
             self._plain.append(plain_table(records))
 

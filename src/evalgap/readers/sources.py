@@ -3,6 +3,7 @@
 import bz2
 import glob
 import gzip
+import hashlib
 import io
 import lzma
 import os
@@ -10,7 +11,7 @@ import sys
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -28,11 +29,34 @@ MOST_UNPACKED_BYTES = 4096 * MIB
 UNPACKED_BYTES_ALWAYS_ALLOWED = 256 * MIB
 MOST_UNPACKING_RATIO = 200
 
-_UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"\x28\xb5\x2f\xfd": zstd.open,
-    b"\xfd7zXZ": lzma.open,
-    **{b"BZh%d1AY&" % level: bz2.open for level in range(1, 10)},
+_PACKED_BLOCK = 2**16
+_UNPACKED_BLOCK = 4 * MIB
+
+
+def _opened(opener: Callable[[IO[bytes]], Any], packed: IO[bytes]) -> Iterator[bytes]:
+    with opener(packed) as stream:
+        while block := stream.read(_UNPACKED_BLOCK):
+            yield block
+
+
+def _every_stream(decompressor: Callable[[], Any], packed: IO[bytes]) -> Iterator[bytes]:
+    """bz2.open and lzma.open take a later stream that is damaged for the end of the file."""
+    data = b""
+    while data := data or packed.read(_PACKED_BLOCK):
+        stream = decompressor()
+        while not stream.eof:
+            if stream.needs_input and not (data := data or packed.read(_PACKED_BLOCK)):
+                raise EOFError("it ends in the middle of a stream")
+            yield stream.decompress(data, _UNPACKED_BLOCK)
+            data = b""
+        data = stream.unused_data
+
+
+_UNPACKERS: dict[bytes, Callable[[IO[bytes]], Iterator[bytes]]] = {
+    b"\x1f\x8b": partial(_opened, gzip.open),
+    b"\x28\xb5\x2f\xfd": partial(_opened, zstd.open),
+    b"\xfd7zXZ": partial(_every_stream, lzma.LZMADecompressor),
+    **{b"BZh%d1AY&" % n: partial(_every_stream, bz2.BZ2Decompressor) for n in range(1, 10)},
 }
 
 
@@ -62,6 +86,14 @@ class File:
             return stream.read(most)
 
     @cached_property
+    def digest(self) -> bytes:
+        content = self.content
+        if isinstance(content, bytes):
+            return hashlib.sha256(content).digest()
+        with content.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").digest()
+
+    @cached_property
     def text(self) -> str:
         from charset_normalizer import from_bytes
 
@@ -73,6 +105,29 @@ class File:
         if best is None:
             raise InputError(f"{self.name} is not text in a known encoding. Save it as UTF-8.")
         return str(best)
+
+
+class Originals:
+    """Finds copies of earlier files. One on disk is hashed only if another has its size."""
+
+    def __init__(self) -> None:
+        self._unhashed: dict[int, list[File]] = {}
+        self._names: dict[bytes, str] = {}
+
+    def add(self, file: File) -> None:
+        waiting = self._unhashed.setdefault(file.size, [])
+        if isinstance(file.content, bytes):
+            # Keeping the file for later would keep its content in memory.
+            self._names[file.digest] = file.name
+        else:
+            waiting.append(File(file.name, file.content))
+
+    def of(self, file: File) -> str | None:
+        if (waiting := self._unhashed.get(file.size)) is None:
+            return None
+        self._names.update((each.digest, each.name) for each in waiting)
+        waiting.clear()
+        return self._names.get(file.digest)
 
 
 def open_files(source: str | os.PathLike[str]) -> Iterator[File]:
@@ -121,9 +176,11 @@ def _unpacked(file: File) -> File:
     limit = unpacked_limit(file.size)
     content = io.BytesIO()
     try:
-        with file.open() as packed, unpack(packed) as stream:
-            while content.tell() <= limit and (block := stream.read(4 * MIB)):
+        with file.open() as packed:
+            for block in unpack(packed):
                 content.write(block)
+                if content.tell() > limit:
+                    break
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
         raise InputError(f"{file.name} is damaged or cut short ({error}). Copy it again.") from None
     if content.tell() > limit:

@@ -1,5 +1,6 @@
 """garak reports: one row for each generation, which fails if any of its detectors hits."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,6 +25,7 @@ class _Report:
     # Passes and scores for each probe and detector: as found, and as the report states them.
     found: Counter[tuple[str, str, str]] = field(default_factory=Counter)
     stated: Counter[tuple[str, str, str]] = field(default_factory=Counter)
+    attempts: int = 0
     undetected: int = 0
     is_complete: bool = False
 
@@ -71,7 +73,9 @@ class Reader:
             for row in report.rows:
                 row[REPEAT_OF] = self._repeats.leader(row[REPEAT_OF])
         return [
-            results_table(r.name, r.rows, categories=[], verdict="failed", notes=_notes(r))
+            results_table(
+                r.name, r.rows, categories=[], verdict="failed", notes=_notes(r), absent=_absent(r)
+            )
             for r in self._reports
         ]
 
@@ -88,6 +92,7 @@ class Reader:
             **{"goal": line.get("goal"), "intent": line.get("intent"), "model": model},
             **{REPEAT_OF: name, **turn.columns()},
         }
+        report.attempts += 1
         report.rows += [shared | each for each in _generations(line)]
         for detector, scores in line["detector_results"].items():
             known = [score for score in scores if score is not None]
@@ -156,6 +161,16 @@ def _aligned(scores: list[Any], outputs: list[Any]) -> list[Any]:
         return scores
     remaining = iter(scores)
     return [None if output is None else next(remaining) for output in outputs]
+
+
+def _absent(report: _Report) -> int:
+    """The attempts that it takes to make up the generations which the totals count."""
+    stated: Counter[str] = Counter()
+    for (probe, _, kind), count in report.stated.items():
+        if kind == "total":
+            stated[probe] = max(stated[probe], count)
+    lacking = stated - Counter(row["probe"] for row in report.rows)
+    return math.ceil(lacking.total() * report.attempts / len(report.rows))
 
 
 def _notes(report: _Report) -> list[str]:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalgap.errors import InputError, quote
+from evalgap.readers.logs.inspect_setups import ONLY_SETUP, setups
 from evalgap.readers.logs.results import SCORES, check_missing, fingerprint, results_table
-from evalgap.readers.messages import Turn, last_turn, request_messages, text_of
+from evalgap.readers.messages import Turn, last_turn, request_messages, said_by_assistant, text_of
 from evalgap.readers.records import Record, Records, at
 from evalgap.readers.rows import counted, flattened
 from evalgap.readers.table import Table
@@ -38,7 +39,7 @@ class Reader:
         for log in records:
             samples = log.get("samples") or ()
             spec = log["eval"]
-            header = {name: log.get(name) for name in ("eval", "status", "results")}
+            header = {name: log.get(name) for name in ("eval", "plan", "status", "results")}
             run = _Run(records.name, header, {}, {})
             for sample in samples:
                 row = _row(sample, run.keys)
@@ -56,7 +57,10 @@ class Reader:
         arguments = defaultdict(set)
         for spec in (run.header["eval"] for run in runs):
             arguments[spec["task"]].add(fingerprint(spec.get("task_args")))
-        return [_table(run, len(arguments[run.header["eval"]["task"]]) > 1) for run in runs]
+        return [
+            _table(run, setup, len(arguments[run.header["eval"]["task"]]) > 1)
+            for run, setup in zip(runs, setups([run.header for run in runs]), strict=True)
+        ]
 
 
 def _latest(tries: list[_Run]) -> _Run:
@@ -78,7 +82,7 @@ def _scores(row: Record) -> Record:
     return {name: v for name, v in row.items() if name.startswith(SCORES) and v is not None}
 
 
-def _table(run: _Run, arguments_differ: bool) -> Table:
+def _table(run: _Run, setup: dict[str, str], arguments_differ: bool) -> Table:
     spec, status = run.header["eval"], run.header["status"]
     missing = _missing(run)
     notes = []
@@ -93,8 +97,13 @@ def _table(run: _Run, arguments_differ: bool) -> Table:
             f"The task {quote(spec['task'])} was run with different arguments. Its samples with "
             "the same id count as repeats of one item."
         )
+    if setup.get("plan") == ONLY_SETUP:
+        notes.append(
+            f"{spec['model']} ran the task {quote(spec['task'])} with one plan. To keep it when "
+            f"you pick a plan for another task, add --where plan={ONLY_SETUP}."
+        )
     rows = sorted([*run.rows.values(), *missing], key=lambda r: (len(r["id"]), r["id"], r["epoch"]))
-    shared = {"task": spec["task"], "model": spec["model"]}
+    shared = {"task": spec["task"], "model": spec["model"], **setup}
     shared |= flattened(spec.get("task_args") or {}, "task_args.")
     for row in rows:
         row.update(shared)
@@ -104,7 +113,12 @@ def _table(run: _Run, arguments_differ: bool) -> Table:
         for row in rows[:1]:
             row.update({SCORES + name: None for name in planned})
     return results_table(
-        run.name, rows, categories=["metadata."], short_names=run.keys, notes=notes
+        run.name,
+        rows,
+        categories=["metadata."],
+        short_names=run.keys,
+        subjects=("model", *setup),
+        notes=notes,
     )
 
 
@@ -141,7 +155,7 @@ def _row(sample: Record, keys: dict[str, str]) -> Record:
     given = sample["input"]
     turn = Turn([], given, []) if isinstance(given, str) else last_turn(request_messages(given))
     row = {"id": str(sample["id"]), "epoch": int(sample.get("epoch", 1)), **turn.columns()}
-    row["reply"] = _reply(sample.get("output"))
+    row["reply"] = _reply(sample)
     if attachments := sample.get("attachments"):
         turn = turn._replace(history=[(r, _attached(t, attachments)) for r, t in turn.history])
         row |= turn.columns()
@@ -169,7 +183,21 @@ def _graded(value: Any) -> Any:
     return GRADES.get(value, value) if isinstance(value, str) else value
 
 
-def _reply(output: Record | None) -> str | None:
+def _reply(sample: Record) -> str | None:
+    """All that the assistant said and did after the input."""
+    messages = sample.get("messages") or []
+    added = [message for message in messages if message.get("source") != "input"]
+    said = said_by_assistant(request_messages(added))
+    if len(added) == len(messages) and not isinstance(sample["input"], str):
+        # Old logs do not mark the input's messages.
+        given = said_by_assistant(request_messages(sample["input"]))
+        said = said[len(given) :] if said[: len(given)] == given else said
+    if (last := _output(sample.get("output"))) and last not in said:
+        said.append(last)
+    return "\n\n".join(said) or last
+
+
+def _output(output: Record | None) -> str | None:
     if choices := at(output, "choices"):
         messages = request_messages([{"role": "assistant", **choices[0]["message"]}])
         return "\n".join(text for _, text in messages)

@@ -17,12 +17,14 @@ _SAMPLE = re.compile(r"samples/.*_epoch_\d+(/sample)?\.json", re.DOTALL)
 
 
 class _Sample(TypedDict, total=False):
-    """The fields that are needed. Transcripts, the bulk of a log, are never built in memory."""
+    """The fields that are needed. Events, the bulk of a log, are never built in memory."""
 
     id: Any
     epoch: Any
     input: Any
     output: Any
+    messages: Any
+    message_refs: Any
     scores: Any
     metadata: Any
     error: Any
@@ -58,22 +60,28 @@ class ArchivedLog:
             for match in found:
                 sample = self._read(match[0], _DECODER)
                 if match[1]:
-                    folder = match[0].removesuffix("sample.json")
-                    if f"{folder}metadata.json" in members:
-                        sample["metadata"] = self._read(f"{folder}metadata.json")
-                    if "attachment://" in json_text.encoded([sample["input"], sample["output"]]):
-                        sample["attachments"] = self._attachments(folder)
+                    self._add_chunks(sample, match[0].removesuffix("sample.json"))
                 yield sample
                 advance(1)
 
-    def _attachments(self, folder: str) -> Record:
-        """A chunked sample numbers them, and names each chunk by its first number."""
-        texts: Record = {}
-        while (chunk := f"{folder}attachments/{len(texts)}.json") in self._archive.members:
+    def _add_chunks(self, sample: Record, folder: str) -> None:
+        if f"{folder}metadata.json" in self._archive.members:
+            sample["metadata"] = self._read(f"{folder}metadata.json")
+        pool = self._sequence(f"{folder}messages")
+        ranges = sample.get("message_refs") or ()
+        sample["messages"] = [pool[n] for start, end in ranges for n in range(start, end)]
+        if "attachment://" in json_text.encoded(sample):
+            texts = self._sequence(f"{folder}attachments")
+            sample["attachments"] = {str(number): text for number, text in enumerate(texts)}
+
+    def _sequence(self, folder: str) -> list[Any]:
+        """Each chunk is named by the number of its first item."""
+        items: list[Any] = []
+        while (chunk := f"{folder}/{len(items)}.json") in self._archive.members:
             if not (listed := self._read(chunk)):
                 break
-            texts |= {str(number): text for number, text in enumerate(listed, len(texts))}
-        return texts
+            items += listed
+        return items
 
     def _read(self, member: str, *decoder: msgspec.json.Decoder[Any]) -> Any:
         return json_text.parse(self._archive.read(member), f"{self.name}, {member}", *decoder)

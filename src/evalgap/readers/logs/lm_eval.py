@@ -27,6 +27,7 @@ class _Samples:
     rows: list[Record]
     short_names: dict[str, str]
     notes: list[str]
+    absent: int
 
 
 class Reader:
@@ -46,8 +47,10 @@ class Reader:
             row.update(task=task, model=model)
         if not named:
             self._documents_of_unknown_tasks.update(row[REPEAT_OF] for row in rows)
-        notes = _notes(records.name, rows, at(summary, "n-samples", task, "effective"))
-        self._files.append(_Samples(records.name, rows, short_names, notes))
+        found = len({row["id"] for row in rows})
+        stated = at(summary, "n-samples", task, "effective") or found
+        notes = _notes(records.name, rows, found, stated)
+        self._files.append(_Samples(records.name, rows, short_names, notes, stated - found))
 
     def tables(self) -> list[Table]:
         of_unknown_models: set[str] = set()
@@ -64,7 +67,12 @@ class Reader:
             of_unknown_models |= documents
         return [
             results_table(
-                f.name, f.rows, categories=["doc."], short_names=f.short_names, notes=f.notes
+                f.name,
+                f.rows,
+                categories=["doc."],
+                short_names=f.short_names,
+                notes=f.notes,
+                absent=f.absent,
             )
             for f in self._files
         ]
@@ -147,10 +155,9 @@ def _innermost(value: Any) -> Any:
     return value
 
 
-def _notes(name: str, rows: list[Record], stated: int | None) -> list[str]:
+def _notes(name: str, rows: list[Record], found: int, stated: int) -> list[str]:
     notes = []
-    found = len({row["id"] for row in rows})
-    if stated is not None and stated != found:
+    if stated != found:
         notes.append(
             f"{name} holds {counted(found, 'document')}, but its results file states {stated:,}. "
             "Only those in the file are counted."

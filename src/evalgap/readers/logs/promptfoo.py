@@ -1,8 +1,10 @@
 """promptfoo output: one row for each test, prompt and provider."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from evalgap.errors import InputError
@@ -55,16 +57,18 @@ class Reader:
         task = f"promptfoo {len(self._tables) + 1}"
         for number, row in enumerate(rows):
             row.update(task=task, id=number if row["id"] is None else row["id"])
-        self._tables.append(
-            results_table(
-                records.name,
-                rows,
-                categories=_CATEGORIES,
-                verdict="passed",
-                subjects=("provider", "prompt"),
-                notes=notes,
-            )
+        table = results_table(
+            records.name,
+            rows,
+            categories=_CATEGORIES,
+            verdict="passed",
+            subjects=("provider", "prompt"),
+            notes=notes,
+            # A test has one result for each prompt and provider.
+            absent=math.ceil((stated - len(rows)) / len({row["promptIdx"] for row in rows})),
         )
+        unrecorded = [n for n in ("model", "promptIdx") if all(row[n] is None for row in rows)]
+        self._tables.append(replace(table, rows=table.rows.drop(unrecorded)))
 
     def tables(self) -> list[Table]:
         return self._tables
@@ -88,7 +92,7 @@ def _row(result: Record) -> Record:
         **prompt_turn(sent).columns(),
         "reply": at(result, "response", "output"),
         "model": provider.get("id"),
-        "provider": first_of(provider, "label", "id"),
+        "provider": first_of(provider, "label", "id") or "unnamed",
         "prompt": label and _short(label),
         "prompt.label": label,
         "promptIdx": result.get("promptIdx"),

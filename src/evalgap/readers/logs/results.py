@@ -27,6 +27,7 @@ def results_table(
     verdict: str | None = None,
     subjects: tuple[str, ...] = ("model",),
     notes: Iterable[str] = (),
+    absent: int = 0,
 ) -> Table:
     """Give scores and categories their short names, and list the scores.
 
@@ -59,6 +60,7 @@ def results_table(
         scores=(*filter(None, [verdict]), *(offered.get(score, score) for score in scores)),
         subjects=subjects,
         notes=tuple(notes),
+        absent=max(absent, 0),
     )
 
 

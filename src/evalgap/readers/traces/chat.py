@@ -43,13 +43,11 @@ class Reader:
         self._add_all(records, split=False)
 
     def tables(self) -> list[Table]:
-        rows, earlier = self._log.turns()
-        if self._has_transcripts and all(before is None for before in earlier.values()):
-            # No record carries another on, so this is no log of requests.
+        if self._has_transcripts and not self._log.records_carry_others_on():
             self._log = RequestLog()
             for records in self._sources:
                 self._add_all(records, split=True)
-            rows, earlier = self._log.turns()
+        rows, earlier = self._log.turns()
         notes = []
         if alone := sum(before is None for before in earlier.values()):
             notes.append(

@@ -62,6 +62,18 @@ def earlier_turns(positions: Sequence[Position]) -> dict[int, int | None]:
     return {n: claim(n) for n in sorted(later, key=lambda n: len(positions[n].earlier))}
 
 
+def are_requests(positions: Sequence[Position]) -> bool:
+    """Whether too many of the turns in histories have a record of their own for it to be chance.
+
+    Unrelated conversations share a few openings, such as a greeting. Each counts once, however
+    common it is.
+    """
+    own = {mark for position in positions for mark in position.own}
+    earlier = {marks for position in positions for marks in position.earlier}
+    logged = sum(not own.isdisjoint(marks) for marks in earlier)
+    return logged > 0 and logged >= min(len(earlier) / 2, 5 + len(earlier) / 20)
+
+
 def _exchanges(history: list[Message]) -> list[tuple[str, str]]:
     """The user's words in each earlier turn, and the last that the assistant said to them."""
     exchanges: list[tuple[str, str]] = []

@@ -10,7 +10,7 @@ from evalgap.readers.columns import USUAL_OUTCOMES
 from evalgap.readers.groups import Groups
 from evalgap.readers.messages import Turn
 from evalgap.readers.records import Record
-from evalgap.readers.traces.conversations import Position, earlier_turns, position_of
+from evalgap.readers.traces.conversations import Position, are_requests, earlier_turns, position_of
 from evalgap.readers.traces.turns import Call, turn_row
 
 
@@ -54,6 +54,9 @@ class RequestLog:
         position = position_of(turn, call.said[-1] if call.said else None, speaker)
         results = sum(role == "tool" for role, _ in turn.steps)
         self._requests.append(_Request(call, trace, session, results, position))
+
+    def records_carry_others_on(self) -> bool:
+        return are_requests([request.position for request in self._requests])
 
     def turns(self) -> tuple[Iterator[Record], dict[int, int | None]]:
         """The rows, and for each row that has earlier turns, the latest of them that has a row."""

@@ -32,6 +32,8 @@ class Reader:
         self._traces: dict[str, Trace] = defaultdict(Trace)
         # Messages may come as log records, apart from their span: by trace, span and content.
         self._logged: dict[tuple[str, str | None], dict[str, Event]] = defaultdict(dict)
+        # By trace: the session that its resource names, which counts if no span names one.
+        self._sessions: dict[str, str | None] = {}
 
     def add(self, records: Records) -> None:
         self._files.append(records.name)
@@ -47,7 +49,8 @@ class Reader:
             if known.text is None:
                 known.text, known.history = logged.text, logged.history
             known.said = known.said or logged.said
-        for trace in self._traces.values():
+        for name, trace in self._traces.items():
+            trace.conversation = trace.conversation or self._sessions.get(name)
             prompts = [call.text for call in trace.calls.values() if call.text]
             # A chain's input can be anything. It is the user's text if a model was sent it.
             if (
@@ -59,9 +62,11 @@ class Reader:
         return [traces_table(self._files, self._traces)]
 
     def _add(self, span: Span) -> None:
+        name = span.trace or span.id or f"span {len(self._traces) + 1}"
+        if (session := first_of(span.resource, *_CONVERSATIONS)) is not None:
+            self._sessions[name] = as_text(session)
         if not span.events and not any(key.startswith(_OF_INTEREST) for key in span.attributes):
             return
-        name = span.trace or span.id or f"span {len(self._traces) + 1}"
         trace = self._traces[name]
         attributes = flattened(span.attributes)
         trace.conversation = trace.conversation or as_text(first_of(attributes, *_CONVERSATIONS))

@@ -1,10 +1,10 @@
 """The table that every kind of trace becomes."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from statistics import fmean
 from typing import Any
 
 import msgspec
@@ -16,7 +16,7 @@ from evalgap.readers.json_text import encoded
 from evalgap.readers.messages import Turn, history_json, said_by_assistant
 from evalgap.readers.records import Record
 from evalgap.readers.rows import counted, flattened, frame_of, free_names
-from evalgap.readers.table import Table, plain_name
+from evalgap.readers.table import REPEAT_OF, Table, plain_name
 
 _STANDARD = ("id", "text", "reply", "history", "conversation_id", "time", "model")
 _REDACTED = frozenset(["__REDACTED__", "redacted-by-litellm", "REDACTED_BY_LITELM", "[REDACTED]"])
@@ -79,14 +79,26 @@ def turn_row(calls: list[Call]) -> Record:
 
 
 def combined(name: str, values: list[Any]) -> Any:
-    """Several scores of one turn: the worst where the name says which that is, else the mean."""
+    """Several scores of one turn: the worst where the name says which that is.
+
+    Other numbers that disagree leave the turn unscored. Their mean would hide a failure from a
+    threshold, and which end is the failure is not known here.
+    """
     values = [value for value in values if value is not None]
-    if len(values) > 1:
-        with suppress(TypeError, ValueError):
-            numbers = [float({"true": 1, "false": 0}.get(str(v).lower(), v)) for v in values]
-            return _WORST.get(name, fmean)(numbers)
+    if len(values) > 1 and (numbers := as_numbers(values)):
+        if name in _WORST:
+            return _WORST[name](numbers)
+        return numbers[0] if len(set(numbers)) == 1 else None
     distinct = sorted(set(map(str, values)))
     return ", ".join(distinct) if len(distinct) > 1 else next(iter(values), None)
+
+
+def as_numbers(values: list[Any]) -> list[float]:
+    """Empty unless each value that is filled is a number or a truth value."""
+    with suppress(TypeError, ValueError):
+        truths = {"true": 1, "false": 0}
+        return [float(truths.get(str(v).lower(), v)) for v in values if v is not None]
+    return []
 
 
 def iso_time(value: Any) -> str | None:
@@ -111,7 +123,7 @@ def iso_time(value: Any) -> str | None:
 def traffic_table(files: list[str], rows: Iterable[Record], notes: Iterable[str] = ()) -> Table:
     """`notes` is read after `rows`, which may add to it."""
     name = files[0] + (f" and {len(files) - 1:,} more" if len(files) > 1 else "")
-    frame = frame_of(_with_distinct_ids(rows), _STANDARD)
+    frame = frame_of(_with_distinct_ids(rows), [*_STANDARD, REPEAT_OF])
     if frame.is_empty():
         raise InputError(
             f"{name} holds no calls to a model. Export the traces or spans that have the prompts."
@@ -125,6 +137,8 @@ def traffic_table(files: list[str], rows: Iterable[Record], notes: Iterable[str]
     if shortened := frame["text"].str.contains(_SHORTENED, literal=True).sum():
         notes.append(f"In {name}, LiteLLM shortened the text of {counted(int(shortened), 'turn')}.")
     unused = [column for column in _STANDARD if column != "text" and frame[column].is_null().all()]
+    if not frame[REPEAT_OF].drop_nulls().is_duplicated().any():
+        unused.append(REPEAT_OF)
     frame = _with_bare_metadata(frame.drop(unused))
     return Table(name, frame.lazy(), place_word="turn", notes=tuple(notes))
 
@@ -139,11 +153,24 @@ def _with_bare_metadata(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_distinct_ids(rows: Iterable[Record]) -> Iterator[Record]:
-    """A trace or request id may stand for several turns. Labels need one id for each."""
+    """A trace or request id may stand for several turns. Labels need one id for each.
+
+    Rows that shared an id stay repeats of one item, unless they are different turns of one
+    conversation.
+    """
     uses: dict[str, int] = {}
+    turns: dict[tuple[str, str], dict[int, int]] = defaultdict(dict)
     for row in rows:
-        if (given := row["id"]) is not None:
+        row[REPEAT_OF] = given = row["id"]
+        if given is not None:
             uses[given] = count = uses.get(given, 0) + 1
-            if count > 1:
-                row["id"] = f"{given}#{count}"
+            row["id"] = _numbered(given, count)
+            if conversation := row["conversation_id"]:
+                known = turns[given, conversation]
+                number = known.setdefault(hash((row["history"], row["text"])), len(known) + 1)
+                row[REPEAT_OF] = _numbered(given, number)
         yield row
+
+
+def _numbered(name: str, number: int) -> str:
+    return name if number == 1 else f"{name}#{number}"
