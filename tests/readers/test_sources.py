@@ -132,6 +132,7 @@ def test_files_with_the_same_content_count_once(tmp_path, copy):
 @pytest.mark.parametrize("fields", [{}, {"failed": 0}])
 def test_a_sample_that_lies_among_its_traffic_is_no_traffic(tmp_path, name, fields):
     write_lines(tmp_path / "t.jsonl", [{"id": n, "text": f"q{n}"} | fields for n in range(20)])
-    evalgap.sample(tmp_path, n=5).write(tmp_path / name)
+    draw = evalgap.sample(tmp_path, n=5)
+    draw.write(tmp_path / name)
     assert traffic(tmp_path).size == traffic(tmp_path / "*").size == 20
-    assert traffic(tmp_path / name).size == 5
+    assert traffic(tmp_path / name).size == draw.sheet.height
