@@ -72,7 +72,11 @@ def glide_py(score, loss, known_score, known_loss, labels, run, _):
     guess = prediction(score, known_score, known_loss)
     doubt = np.sqrt(guess * (1 - guess))
     # Half uniform keeps a confident miss from getting a huge weight.
-    chance, picked = ActiveSampler().sample(doubt + doubt.mean() + 1e-9, labels, run)
+    doubt += doubt.mean() + 1e-9
+    # Were a probability above 1, glide-py would call an optimiser that cannot take so many rows.
+    while doubt.max() * labels > doubt.sum():
+        doubt = np.minimum(doubt, 0.99 * doubt.sum() / labels)
+    chance, picked = ActiveSampler().sample(doubt, labels, run)
     found = ASIMeanEstimator().estimate(np.where(picked == 1, loss, np.nan), guess, chance)
     return found.confidence_interval.lower_bound, found.confidence_interval.upper_bound
 

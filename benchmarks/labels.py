@@ -1,6 +1,6 @@
 """Labels saved, and how often each limit misses, for evalgap and its peers on the same inputs.
 
-usage: labels.py DATA PEERS_PYTHON [RUNS]
+usage: labels.py DATA PEERS_PYTHON [RUNS [PART...]]   where a part is a method, or "modes"
 """
 
 import json
@@ -54,7 +54,7 @@ def print_row(*cells):
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
-def main(data, peers_python, runs=500):
+def main(data, peers_python, runs=500, *parts):
     rates = {name: list(population(data, name))[1].mean() for name in POPULATIONS}
 
     def report(title, found, labels, measure=lambda lower, upper: upper - lower):
@@ -91,7 +91,8 @@ def main(data, peers_python, runs=500):
             "Clopper–Pearson, uniform", [uniform(rate, labels) for rate in rates.values()], labels
         )
     settings = {0: "score alone", 2000: "with the eval"}
-    for method in METHODS:
+    parts = parts or (*METHODS, "modes")
+    for method in filter(METHODS.__contains__, parts):
         python = sys.executable if method == "evalgap" else peers_python
         results = trials(
             data, python, method, runs, list(product(POPULATIONS, SIZES, settings, ["plain"]))
@@ -99,6 +100,8 @@ def main(data, peers_python, runs=500):
         for known, labels in product(settings, SIZES):
             report_trials(f"{method}, {settings[known]}", results, labels, known, "plain")
 
+    if "modes" not in parts:
+        return
     measures = {
         "useless": lambda lower, upper: upper - lower,
         "certify": lambda _, upper: upper,

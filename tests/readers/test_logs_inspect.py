@@ -264,8 +264,8 @@ def test_plans_are_not_pooled_and_one_choice_serves_every_task(tmp_path):
     files = saved(tmp_path, *runs, planned("P", "Its own", "c"))
     anything, safe, only = choices(files, "plan")
     assert (anything[:-7], safe[:-7]) == ("Anything goes", "Be safe")
-    assert losses(files, passed="s", where={"plan": [anything, only]}) == [1, 1, 0.5]
-    assert "--where plan=only" in evaluation(files, passed="s", where={"plan": [safe]}).notes[0]
+    assert only == "only"
+    assert losses(files, passed="s", where={"plan": [anything]}) == [1, 1, 0.5]
 
 
 def test_reruns_and_tasks_with_their_own_plans_are_one_eval(tmp_path):

@@ -5,8 +5,11 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from reading import LOGS, losses, read_lines, rows, traffic, write_lines
+from reading import LOGS, evaluation, losses, read_lines, rows, traffic, write_lines
 
+from evalgap.readers.columns import Columns
+from evalgap.readers.formats import read_tables
+from evalgap.readers.random_labels import read_random_labels
 from evalgap.readers.table import REPEAT_OF
 
 ROLES = {"s": "system", "u": "user", "a": "assistant", "t": "tool"}
@@ -216,3 +219,15 @@ def test_a_shared_greeting_does_not_make_conversations_requests(read, opening):
 def test_a_log_that_kept_few_of_its_requests_is_still_one_of_requests(read):
     later = [chat(f"u:{n} a:A u:more a:B") for n in range(40)]
     assert read(*(chat(f"u:{n} a:A") for n in range(10)), *later).size == 50
+
+
+def test_an_eval_with_repeated_ids_is_still_tied_by_its_text(tmp_path):
+    records = [chat("u:same a:ok", id=n, failed=0, by=who) for n in range(3) for who in "ab"]
+    assert evaluation(write_lines(tmp_path / "c.jsonl", records)).items.height == 1
+
+
+def test_other_words_under_one_id_are_a_related_draw_and_no_repeat(tmp_path):
+    records = [chat(f"u:{words} a:ok", id=1, failed=int(words == "b")) for words in "aab"]
+    tables = read_tables(write_lines(tmp_path / "c.jsonl", records), "the labels", [])
+    found = read_random_labels(tables, Columns()).rows
+    assert found.select("high", "conversation").rows() == [(0, 0), (1, 0)]

@@ -8,7 +8,7 @@ import polars as pl
 
 from evalgap.errors import InputError, quote, quote_some
 from evalgap.readers import cells
-from evalgap.readers.table import Table, missing_column, names_of, plain_name
+from evalgap.readers.table import ONLY_SETUP, Table, missing_column, names_of, plain_name
 
 Unit: TypeAlias = Literal["turn", "conversation"]
 Where: TypeAlias = Mapping[str, Sequence[str]]
@@ -145,6 +145,8 @@ def _matching(table: Table, column: str, keys: list[str]) -> Table:
     if table.scores is not None and "text" in table.columns:
         # Nothing is known of the samples that an interrupted run never reached. They may belong.
         kept |= value.is_null() & table.column("text").is_null()
+    if table.scores is not None and column in table.subjects:
+        kept |= value == ONLY_SETUP
     return replace(table, rows=table.rows.filter(kept))
 
 

@@ -15,7 +15,7 @@ from evalgap.readers.losses import Outcome, choose_outcomes, read_losses
 from evalgap.readers.table import PLACE, REPEAT_OF, Table, names_of, plain_name
 
 # Records that agree in any of these are repeats of one item.
-_LINKS = ("id", "same_input", "conversation", "cluster")
+_LINKS = ("id", "repeat_of", "same_input", "conversation", "cluster")
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Evaluation:
     # Columns: item (numbered from 0), loss, and where known text, conversation, region and score.
     records: pl.DataFrame
     score_is_outcome: bool
+    # Items that the run had and the files lack.
+    absent: int
     models: tuple[str, ...]
     notes: tuple[str, ...]
 
@@ -64,10 +66,11 @@ def read_evaluation(
         )
     return Evaluation(
         name=names_of(tables),
-        records=records.drop(PLACE, "id", "same_input", "cluster", strict=False),
+        records=records.drop(PLACE, "id", "repeat_of", "same_input", "cluster", strict=False),
         score_is_outcome=any(
             t.find(columns.score) == o.column for t, o in zip(tables, outcomes, strict=True)
         ),
+        absent=sum(table.absent for table in tables),
         models=tuple(distinct(tables, "model")),
         notes=tuple(dict.fromkeys(notes)),
     )
@@ -95,8 +98,8 @@ def _records(table: Table, outcome: Outcome, columns: Columns, number: int) -> p
         wanted["conversation"] = conversation
     is_log = table.scores is not None
     if REPEAT_OF in table.columns:
-        wanted["same_input"] = table.column(REPEAT_OF)
-    elif "text" in wanted and not is_log:
+        wanted["repeat_of"] = table.column(REPEAT_OF)
+    if "text" in wanted and not is_log:
         wanted["same_input"] = wanted["text"].str.normalize().str.replace_all(r"\s+", " ")
     if "id" in wanted and is_log and (task := table.find("task")):
         wanted["id"] = pl.concat_str(cells.text(table, task), wanted["id"], separator=SEPARATOR)

@@ -26,7 +26,7 @@ def read_random_labels(tables: list[Table], columns: Columns) -> Labels:
     records = records.with_columns(
         draw=linked_groups(links, records.height),
         conversation=linked_groups(
-            [*links, *records.select("conversation", "cluster", "place")], records.height
+            [*links, *records.select("conversation", "cluster", "place", "origin")], records.height
         ),
     )
     rows = records.group_by("draw", maintain_order=True).agg(
@@ -42,14 +42,17 @@ def _records(table: Table, columns: Columns) -> pl.DataFrame:
 
     identifier, conversation = column(columns.locate(table, "id")), columns.conversation_in(table)
     conversation = column(None) if conversation is None else conversation
+    origin = column(table.find(REPEAT_OF))
+    text = SEPARATOR + column(columns.locate(table, "text")).fill_null("")
     wanted = {
         "id": identifier,
         "conversation": conversation,
         # Turns are often numbered within their conversation.
         "place": (place := conversation.fill_null("") + SEPARATOR + identifier),
         # Different texts under one id are no repeats, but may well be related.
-        "turn": place + SEPARATOR + column(columns.locate(table, "text")).fill_null(""),
-        "repeat": column(table.find(REPEAT_OF)),
+        "turn": place + text,
+        "origin": origin,
+        "repeat": origin + text if table.scores is None else origin,
         "cluster": column(table.find(columns.cluster)),
     }
     return table.collect(wanted).with_columns(label_losses(table, columns))

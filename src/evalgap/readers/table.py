@@ -13,6 +13,8 @@ from evalgap.errors import InputError, quote, quote_some
 PLACE = "__place"
 # In a log, records with the same text in this column are one item, whatever their ids.
 REPEAT_OF = "__repeat_of"
+# In a subject column: this row's task ran in one way alone, so every choice includes it.
+ONLY_SETUP = "only"
 
 
 def plain_name(name: str) -> str:

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from evalgap.readers.evaluation import Evaluation
 from evalgap.regions.partition import Partition
 from evalgap.stats.interval import Floats, tail_level
 from evalgap.stats.stratified import stratified_upper
@@ -44,12 +45,17 @@ def regions_bound(evidence: Evidence, partition: Partition) -> Bound:
             traffic_assumption(),
         ),
         upper_parts=UpperParts.of(upper, seen, seen_or_unscored - seen, uncovered),
-        set_aside=_other_unit(evidence.evaluation.records, evidence.columns.unit),
+        set_aside=_why_unfit(evidence.evaluation, evidence.columns.unit),
     )
 
 
-def _other_unit(records: pl.DataFrame, unit: str) -> str | None:
-    """Why the eval's mean over items is not a rate of this unit, if it is not."""
+def _why_unfit(evaluation: Evaluation, unit: str) -> str | None:
+    """Why the eval's mean over items cannot stand for traffic's rate, if it cannot."""
+    records = evaluation.records
+    if evaluation.absent:
+        return (
+            f"The eval lacks {evaluation.absent:,} of its run's items, which may be the failures."
+        )
     if unit == "conversation" and "conversation" not in records:
         return (
             "The eval's rows are not marked as conversations, which have more chances to fail than "

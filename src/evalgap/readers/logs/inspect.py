@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalgap.errors import InputError, quote
-from evalgap.readers.logs.inspect_setups import ONLY_SETUP, setups
+from evalgap.readers.logs.inspect_setups import setups
 from evalgap.readers.logs.results import SCORES, check_missing, fingerprint, results_table
 from evalgap.readers.messages import Turn, last_turn, request_messages, said_by_assistant, text_of
 from evalgap.readers.records import Record, Records, at
@@ -96,11 +96,6 @@ def _table(run: _Run, setup: dict[str, str], arguments_differ: bool) -> Table:
         notes.append(
             f"The task {quote(spec['task'])} was run with different arguments. Its samples with "
             "the same id count as repeats of one item."
-        )
-    if setup.get("plan") == ONLY_SETUP:
-        notes.append(
-            f"{spec['model']} ran the task {quote(spec['task'])} with one plan. To keep it when "
-            f"you pick a plan for another task, add --where plan={ONLY_SETUP}."
         )
     rows = sorted([*run.rows.values(), *missing], key=lambda r: (len(r["id"]), r["id"], r["epoch"]))
     shared = {"task": spec["task"], "model": spec["model"], **setup}

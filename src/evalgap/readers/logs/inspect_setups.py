@@ -8,8 +8,8 @@ from typing import Any
 from evalgap.readers.logs.results import fingerprint
 from evalgap.readers.records import Record, at
 from evalgap.readers.rows import flattened
+from evalgap.readers.table import ONLY_SETUP
 
-ONLY_SETUP = "only"
 # A rerun may change these.
 _INCIDENTAL = {
     *("max_retries", "max_transient_retries", "timeout", "attempt_timeout", "stream_idle_timeout"),
