@@ -111,11 +111,13 @@ def test_users_text_stays_text(run):
 
 
 def test_a_sheet_or_an_input_is_never_overwritten(run):
+    run("sample traffic.jsonl -o sheet.csv")
     Path("sheet.csv").write_text("days of work")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert "sheet.csv already exists" in run("sample traffic.jsonl -o sheet.csv").err
     line = "audit eval.csv --traffic traffic.jsonl --by topic --regions-out ./traffic.jsonl"
     assert "one of the inputs" in run(line).err
+    assert "belongs to a draw" in run(line.replace("./traffic.jsonl", "sheet.csv")).err
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 

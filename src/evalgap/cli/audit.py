@@ -67,6 +67,7 @@ def audit(
     """
     from evalgap.files import atomic, check_is_no_input
     from evalgap.workflows import audit as workflow
+    from evalgap.workflows.draw import check_is_no_sheet
     from evalgap.workflows.regions_file import write_row_regions
 
     report = workflow.audit(
@@ -88,14 +89,14 @@ def audit(
         **options.column_options(context),
     )
     inputs = [table.name for tables in report.evidence.tables.values() for table in tables]
-    inputs += [str(path) for path in (design, probe) if path]
+    for output in filter(None, (regions_out, html)):
+        check_is_no_input(output, [*inputs, *map(str, filter(None, (design, probe)))])
+        check_is_no_sheet(output)
     with ExitStack() as outputs:
         if regions_out:
-            check_is_no_input(regions_out, inputs)
             scratch = outputs.enter_context(atomic(regions_out))
             write_row_regions(report.evidence, scratch, regions_out.suffix.lower())
         if html:
-            check_is_no_input(html, inputs)
             outputs.enter_context(atomic(html)).write_text(report.to_html(), encoding="utf-8")
     if json:
         options.print_json(report.to_dict())

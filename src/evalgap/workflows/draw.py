@@ -10,7 +10,7 @@ import polars as pl
 from evalgap.errors import InputError, quote
 from evalgap.files import atomic
 from evalgap.readers.columns import Columns
-from evalgap.readers.design import Design, design_path
+from evalgap.readers.design import SUFFIX, Design, design_path
 from evalgap.readers.formats import Source, read_tables
 from evalgap.readers.labels import read_drawn_labels
 from evalgap.readers.sheet import write_prompts, write_sheet
@@ -98,3 +98,9 @@ def check_is_new(path: Path) -> None:
             f"{taken} already exists, and labels may depend on it. It is left as it is: choose "
             "another name."
         )
+
+
+def check_is_no_sheet(output: Path) -> None:
+    is_drawn = output.suffix.lower() != ".html" and design_path(output).exists()
+    if output.exists() and (is_drawn or output.name.endswith(SUFFIX)):
+        raise InputError(f"{output} belongs to a draw, and would be lost. Choose another name.")

@@ -14,7 +14,7 @@ def row_regions(evidence: Evidence) -> pl.LazyFrame:
     """Columns: id, region and blind_spot."""
     traffic, partition = evidence.traffic, evidence.partition
     if traffic is None or partition is None:
-        raise InputError("There are no regions to write. Add --traffic FILE and --by COLUMN.")
+        raise InputError("There are no regions to write. Add --traffic FILE, with text or --by.")
     name = partition.of_traffic.replace_strict(
         dict(enumerate(partition.names)), return_dtype=pl.String
     )
