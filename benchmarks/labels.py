@@ -1,6 +1,6 @@
 """Labels saved, and how often each limit misses, for evalgap and its peers on the same inputs.
 
-usage: labels.py DATA PEERS_PYTHON [RUNS [PART...]]   where a part is a method, or "modes"
+usage: labels.py DATA PEERS_PYTHON [RUNS [PART...]]   where a part is a method, "modes" or "closer"
 """
 
 import json
@@ -79,7 +79,8 @@ def main(data, peers_python, runs=500, *parts):
         )
 
     def report_trials(title, results, *case, **options):
-        weights = np.full(int(runs), 1 / int(runs))
+        count = results[POPULATIONS[0], *case].shape[1]
+        weights = np.full(count, 1 / count)
         report(
             title, [(weights, *results[name, *case]) for name in POPULATIONS], case[0], **options
         )
@@ -91,7 +92,7 @@ def main(data, peers_python, runs=500, *parts):
             "Clopper–Pearson, uniform", [uniform(rate, labels) for rate in rates.values()], labels
         )
     settings = {0: "score alone", 2000: "with the eval"}
-    parts = parts or (*METHODS, "modes")
+    parts = parts or (*METHODS, "closer", "modes")
     for method in filter(METHODS.__contains__, parts):
         python = sys.executable if method == "evalgap" else peers_python
         results = trials(
@@ -100,6 +101,12 @@ def main(data, peers_python, runs=500, *parts):
         for known, labels in product(settings, SIZES):
             report_trials(f"{method}, {settings[known]}", results, labels, known, "plain")
 
+    if "closer" in parts:
+        # Six times the runs, to tell a miss rate of 2.5% from one of 3%.
+        cases = list(product(POPULATIONS, [1000], settings, ["plain"]))
+        results = trials(data, sys.executable, "evalgap", 6 * int(runs), cases)
+        for known, title in settings.items():
+            report_trials(f"evalgap, {title}, closer", results, 1000, known, "plain")
     if "modes" not in parts:
         return
     measures = {
