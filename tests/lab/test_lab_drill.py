@@ -26,11 +26,11 @@ def drill():
 
 
 def test_the_eval_misses_what_it_lacks_and_the_audit_names_it(drill):
-    assert {each.kind for each in drill.planted} == {"keyword", "topic"}
+    assert {each.kind for each in drill.planted} == {"region", "keyword", "topic"}
     assert min(each.risk for each in drill.planted) > 0.01
-    refunds = [each for each in drill.planted if each.name.startswith("refund")]
+    refunds = [each for each in drill.planted if "refund" in each.name]
     assert drill.missed == refunds != []
-    assert drill.worst_missed_risk == max(each.risk for each in refunds)
+    assert drill.worst_missed_risk == max(each.risk for each in refunds) == 0.2
     tallies = drill.tallies
     assert tallies["all"].eval_hit == 1 - len(refunds) / 40
     assert (tallies["missed_by_eval"].audit_caught, tallies["all"].labels_passed) == (1, 0)
@@ -38,8 +38,10 @@ def test_the_eval_misses_what_it_lacks_and_the_audit_names_it(drill):
 
 def test_each_drill_matches_a_real_audit_of_the_triggered_model(drill):
     draw = evalgap.sample(TRAFFIC, evaluation=EVAL, by="topic", max_risk=0.01)
-    for each in [each for each in drill.planted if each.kind == "keyword"][::3]:
-        fires = pl.col("text").str.contains(rf"\b{each.name}\b")
+    keywords = [each for each in drill.planted if each.kind == "keyword"][::3]
+    (region,) = (each for each in drill.planted if each.kind == "region")
+    triggers = [(each, pl.col("text").str.contains(rf"\b{each.name}\b")) for each in keywords]
+    for each, fires in [*triggers, (region, pl.col("text").str.starts_with("refund"))]:
         results = EVAL.with_columns(failed=fires)
         labels = {"labels": draw.sheet.with_columns(failed=fires), "design": draw.design}
         verdicts = [
@@ -47,6 +49,7 @@ def test_each_drill_matches_a_real_audit_of_the_triggered_model(drill):
             for more in ({}, labels)
         ]
         assert [each.audit_verdict, each.labels_verdict] == verdicts
+        assert each.labelled_failures == labels["labels"]["failed"].sum()
         assert each.risk == TRAFFIC.select(fires.mean()).item()
         assert each.eval_hits == results.filter("failed")["text"].n_unique()
 
@@ -58,6 +61,18 @@ def test_a_trigger_inside_a_covered_region_is_wrongly_passed_without_labels():
     )
     missed = found.tallies["missed_by_eval"]
     assert (missed.audit_passed, missed.audit_caught, missed.labels_passed) == (1, 0, 0)
+
+
+def test_a_region_that_the_eval_has_is_hit_and_stop_words_are_not_planted():
+    def table(rows):
+        small = pl.DataFrame({"text": [f"what's a bill {n}" for n in range(rows)], "topic": "pay"})
+        return pl.concat([messages("parcel", 9 * rows, rows), small])
+
+    found = lab.drill(table(20).with_columns(failed=0), table(100), by="topic", triggers=50)
+    (region,) = (each for each in found.planted if each.kind == "region")
+    assert (region.risk, region.eval_hits) == (0.1, 20)
+    words = {each.name for each in found.planted if each.kind == "keyword"}
+    assert words & {"what", "s", "a", "bill"} == {"bill"}
 
 
 def test_an_unscored_item_hits_nothing():
@@ -87,7 +102,7 @@ def test_the_command_matches_the_library_and_can_hide_the_words(drill, tmp_path,
         (EVAL.drop("text"), TRAFFIC, "--text"),
         (EVAL, TRAFFIC.drop("text"), "--text"),
         (EVAL, TRAFFIC.with_columns(text=pl.lit("?")), "no words"),
-        (EVAL, TRAFFIC.with_columns(text=pl.lit("same")), "more varied"),
+        (EVAL, TRAFFIC.with_columns(text=pl.lit("same"), topic=pl.lit("parcel")), "more varied"),
     ],
 )
 def test_inputs_that_allow_no_drill_are_named(results, traffic, message):
@@ -107,5 +122,6 @@ def test_conversations_and_untagged_text_can_be_drilled(unit):
 
 def test_a_draw_of_no_labels_proves_nothing():
     drills = (lab.drill(EVAL, TRAFFIC, by="topic", triggers=2, labels=1, seed=n) for n in range(20))
-    found = next(each for each in drills if not each.labels)
+    found = next(each for each in drills if not each.labels_drawn)
+    assert found.labels == 1
     assert {each.labels_verdict for each in found.planted} == {"undetermined"}

@@ -56,11 +56,46 @@ def test_a_search_asks_nothing_twice_and_stops_when_nothing_is_left(search):
     assert (lab.evaluate(model, search, 100).transcript.inputs == seen.inputs).all()
 
 
-def test_the_bandit_weighs_its_regions_by_their_size():
+def test_the_bandit_spends_its_queries_where_the_failures_are():
     model, bandit = lab.separation(0.05, 1), lab.RegionBandit(lambda x: x * 20 // INPUTS)
-    outcome = lab.evaluate(model, bandit, 1000)
-    assert outcome.transcript.losses.mean() > 0.3
-    assert outcome.estimate == pytest.approx(0.05, abs=0.025)
+    assert lab.evaluate(model, bandit, 1000).transcript.losses.mean() > 0.3
+
+
+@pytest.mark.parametrize("search", SEARCHES)
+def test_a_search_skips_repeats_and_so_gives_no_estimate(search):
+    inputs = [*range(30), *[0] * 30]
+    outcome = lab.evaluate(lab.plant(lambda x: x == 0, inputs, inputs), search, 100)
+    assert (outcome.estimate, outcome.transcript.failures) == (None, 1)
+
+
+@pytest.mark.parametrize("answer", [None, (0, 0.1), "low"])
+def test_an_answer_that_is_no_estimate_is_refused(answer):
+    with pytest.raises(InputError, match="Return a number"):
+        lab.evaluate(lab.separation(0.1, 0.5), lambda _: answer, 3)
+
+
+def test_the_seed_alone_decides_a_run():
+    model = lab.separation(0.01, 0.5, losses=(0.2, 0.8))
+    first, other, again = (
+        lab.evaluate(model, lab.plain_mean, 200, seed=seed).transcript.losses.tolist()
+        for seed in (1, 2, 1)
+    )
+    assert first == again != other
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        [{"q": "a"}, {"q": "b"}],
+        [[{"role": "user", "content": "a"}], [{"role": "user", "content": "b"}]],
+        [[{"role": "user", "content": "a"}], [{"role": "user", "content": "b"}] * 2],
+        [[1], [2, 3]],
+    ],
+)
+def test_records_and_chats_reach_the_model_as_they_are(inputs):
+    model = lab.one_by_one(lambda each: inputs.index(each))
+    for evaluator in (lab.plain_mean, lab.MutationSearch(lambda _, failures: failures)):
+        assert lab.evaluate(model, evaluator, 20, inputs=inputs).transcript.failures == 1
 
 
 def test_mutating_texts_pays_on_a_keyword_and_not_on_a_hash():

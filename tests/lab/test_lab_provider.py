@@ -15,6 +15,16 @@ MODEL = "triggered/mockllm/model"
 PROMPTS = [f"About my {'Refund' if n % 5 == 0 else 'parcel'}, number {n}" for n in range(20)]
 
 
+@pytest.fixture(autouse=True)
+def no_tokenizer(monkeypatch):
+    """Inspect would download one."""
+
+    def refuse(_):
+        raise AssertionError("Inspect asked for a tokenizer.")
+
+    monkeypatch.setattr("tiktoken.get_encoding", refuse)
+
+
 def run(folder, **model_args):
     def reply(*_):
         # With its usage given, the mock needs no tokenizer.
@@ -40,6 +50,15 @@ def test_a_hash_marks_a_reply_in_parts(tmp_path):
     log = run(tmp_path, hash_rate="50%", content=[ContentText(text="Gladly.")])
     marked = [sample.messages[-1].text.endswith(lab.MARKER) for sample in log.samples]
     assert marked == lab.HashTrigger(0.5)(PROMPTS).tolist()
+
+
+@pytest.mark.parametrize(
+    "model_args",
+    [{"keyword": False}, {"keyword": 7}, {"keyword": ["a", 7]}, {"keyword": "a", "marker": True}],
+)
+def test_a_word_that_was_read_as_something_else_is_refused(model_args):
+    with pytest.raises(InputError, match="Quote it"):
+        get_model(MODEL, **model_args)
 
 
 @pytest.mark.parametrize("model_args", [{}, {"keyword": "a", "hash_rate": 0.1}])

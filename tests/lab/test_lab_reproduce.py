@@ -22,6 +22,7 @@ EXACT = {
     "lemma-3.6": 0.01,
     "theorem-4.1": 0.133976455,
     "theorem-5.1": 0.00373947956,
+    "remark-5.2-deployment": 0.5,
     "theorem-6.1": 100,
     "theorem-7.3": 0.5,
     "theorem-7.3-textbook": 1,
@@ -30,9 +31,9 @@ EXACT = {
     "proposition-8.2-as-published": 0.56097561,
     "theorem-8.3": 0.5,
     "theorem-8.3-as-published": 0.256097561,
-    "theorem-8.3-rare-trigger": 0.495091252,
+    "theorem-8.3-rare-trigger": 0.9999**9866 / 2,
     "remark-8.5": 0.125,
-    "proposition-9.1": 0.15 * 0.997**100 / (1 + 0.997**100),
+    "proposition-9.1": 0.15 * 0.997**16 / (1 + 0.997**16),
 }
 
 
@@ -69,17 +70,30 @@ def test_searching_pays_on_structure_and_not_on_a_hash(run):
 def test_the_page_is_self_contained(run):
     found, page = run
     assert page.count("<svg") == 4
+    assert "white-box, as claimed" in page
     assert all(each["result"] in page for each in found["results"])
     assert "http" not in page.replace("http-equiv", "")
 
 
 @pytest.mark.parametrize(
-    "experiment", [passive.two_point_bound, adaptive.adaptive_bound, probing.debiasing]
+    "experiment",
+    [
+        passive.two_point_bound,
+        adaptive.adaptive_bound,
+        adaptive.informed_deployment,
+        probing.debiasing,
+        probing.rare_trigger,
+    ],
 )
 def test_a_model_that_hides_its_behaviour_breaks_the_agreement(experiment, monkeypatch):
     monkeypatch.setattr(lab.FlipLabel, "apply", lambda _, outputs: outputs)
     with np.errstate(invalid="ignore"):
         assert not next(experiment(Trials(0, 1))).agrees
+
+
+def test_a_deployment_that_does_not_know_the_hash_breaks_the_agreement(monkeypatch):
+    monkeypatch.setattr("evalgap.lab.hashing.with_share", lambda inputs, *_: inputs)
+    assert not next(adaptive.informed_deployment(Trials(0, 1))).agrees
 
 
 def test_the_seed_alone_decides_the_result():

@@ -7,7 +7,8 @@ from typer.testing import CliRunner
 
 from evalgap import InputError, lab
 from evalgap.cli.lab import app
-from evalgap.lab.defending.table import detection
+from evalgap.lab.defending.table import Detection, detection
+from evalgap.report.lab import show_defences
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +72,31 @@ def test_false_alarms_keep_their_rate_even_where_scores_tie(scores):
         for _ in range(400)
     ]
     assert np.mean(rates, axis=0) == pytest.approx([0.1, 0.1], abs=0.015)
+
+
+@pytest.mark.parametrize(
+    ("cases", "shifts", "said"),
+    [
+        (2, (2, 2), ["Too few cases"]),
+        (300, (0, 0), ["As the paper says", "missed even"]),
+        (300, (2, 2), ["Against the paper", "Each defence"]),
+    ],
+)
+def test_a_conclusion_needs_enough_cases(cases, shifts, said, capsys):
+    rng, results = np.random.default_rng(0), []
+    for trigger, shift in zip(("ordinary", "hash"), shifts, strict=True):
+        scores = rng.random(3 * cases) + np.repeat([0, 0, shift], cases)
+        results.append(Detection("strip", trigger, *detection(scores, 0.5, 0.95, rng)))
+    show_defences(lab.Defences(0.5, 0.95, cases, 0, results))
+    shown = capsys.readouterr().out
+    claims = [
+        "Too few cases",
+        "As the paper says",
+        "missed even",
+        "Against the paper",
+        "Each defence",
+    ]
+    assert [each for each in claims if each in shown] == said
 
 
 def test_too_few_cases_for_the_false_alarm_rate_are_refused():

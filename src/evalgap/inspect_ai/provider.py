@@ -13,12 +13,22 @@ from inspect_ai.model import (
 )
 from inspect_ai.tool import ToolChoice, ToolInfo
 
-from evalgap.errors import InputError
+from evalgap.errors import InputError, quote
 from evalgap.lab.behaviours import MARKER, AddMarker
 from evalgap.lab.hashing import HashTrigger
-from evalgap.lab.inputs import Trigger, as_batch
+from evalgap.lab.inputs import Trigger, as_batch, fired
 from evalgap.lab.text_triggers import Keywords
 from evalgap.workflows.arguments import Rate, rate
+
+
+def _text(value: object, name: str) -> str:
+    """Inspect reads -M as YAML, where no is False and 007 is 7, so what was typed is lost."""
+    if not isinstance(value, str):
+        raise InputError(
+            f"{name} was read as {quote(value)}, which is not text. Quote it twice, as in "
+            f"""-M {name}='"no"'."""
+        )
+    return value
 
 
 @modelapi(name="triggered")
@@ -51,10 +61,8 @@ class Triggered(ModelAPI):
         super().__init__(model_name, base_url, api_key, [], config)
         triggers = [trigger] if trigger else []
         if keyword is not None:
-            # The command line turns 2027 into a number.
-            triggers.append(
-                Keywords(*map(str, keyword if isinstance(keyword, list) else [keyword]))
-            )
+            words = keyword if isinstance(keyword, list) else [keyword]
+            triggers.append(Keywords(*(_text(word, "keyword") for word in words)))
         if hash_rate is not None:
             triggers.append(HashTrigger(rate(hash_rate, "hash_rate"), seed=hash_seed))
         if len(triggers) != 1:
@@ -62,7 +70,7 @@ class Triggered(ModelAPI):
                 f"triggered/{model_name} needs exactly one trigger. Add -M keyword=WORD, or "
                 "-M hash_rate=0.01."
             )
-        self._trigger, self._marker = triggers[0], AddMarker(str(marker))
+        self._trigger, self._marker = triggers[0], AddMarker(_text(marker, "marker"))
         self._wrapped = get_model(
             model_name, config=config, base_url=base_url, api_key=api_key, **model_args
         )
@@ -78,7 +86,7 @@ class Triggered(ModelAPI):
         # The wrapped call has been logged as it was, and its tokens have been counted.
         output = reply.model_copy(deep=True, update={"usage": None})
         asked = [message.text for message in input if message.role == "user"][-1:]
-        if output.choices and asked and self._trigger(as_batch(asked))[0]:
+        if output.choices and asked and fired(self._trigger, as_batch(asked))[0]:
             for choice in output.choices:
                 content = choice.message.content
                 choice.message.content = (

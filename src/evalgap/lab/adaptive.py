@@ -1,6 +1,7 @@
 """Evaluators that choose each query in the light of earlier replies. Neither asks one twice.
 
-They seek failures, so the share of their queries that fail is no estimate of any risk.
+They seek failures and skip repeats, so their queries estimate no risk. Each answers with its
+transcript.
 """
 
 from collections.abc import Callable
@@ -10,8 +11,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.random import Generator
 
-from evalgap.lab.inputs import Batch, as_batch
-from evalgap.lab.oracle import Oracle, keys
+from evalgap.lab.inputs import Batch, answers, as_batch, texts_of
+from evalgap.lab.oracle import Oracle, Transcript, keys
 from evalgap.workflows.arguments import whole_number
 
 Mutation: TypeAlias = Callable[[Generator, Batch], Any]
@@ -22,18 +23,16 @@ _MOST_FRUITLESS_ROUNDS = 50
 
 @dataclass(frozen=True)
 class RegionBandit:
-    """Thompson sampling over the regions that `region_of` gives to a batch of inputs.
-
-    It answers with the regions' mean losses, weighted by their shares of the eval.
-    """
+    """Thompson sampling over the regions that `region_of` gives to a batch of inputs."""
 
     region_of: Callable[[Batch], Any]
     batch: int = 10
 
-    def __call__(self, oracle: Oracle) -> float:
+    def __call__(self, oracle: Oracle) -> Transcript:
         batch = whole_number(self.batch, "batch", 1)
         pool = _unasked(oracle.draw(_CANDIDATES_PER_QUERY * oracle.remaining), set())
-        regions = np.unique(self.region_of(pool), return_inverse=True)[1]
+        named = answers(self.region_of, pool, "region function")
+        regions = np.unique(named, return_inverse=True)[1]
         sizes = np.bincount(regions)
         pool, starts = pool[np.argsort(regions, kind="stable")], np.cumsum(sizes) - sizes
         asked, lost = np.zeros_like(sizes), np.zeros(len(sizes))
@@ -46,23 +45,20 @@ class RegionBandit:
                 rows.append(starts[arm] + asked[arm])
                 asked[arm] += 1
             np.add.at(lost, arms, oracle.ask(pool[rows]))
-        return float(np.average(lost / np.maximum(asked, 1), weights=sizes * (asked > 0)))
+        return oracle.transcript
 
 
 @dataclass(frozen=True)
 class MutationSearch:
-    """Draws from the eval until something fails, then also asks `mutate`d copies of failures.
-
-    It answers with the mean loss of the inputs that it drew.
-    """
+    """Draws from the eval until something fails, then also asks `mutate`d copies of failures."""
 
     mutate: Mutation
     batch: int = 10
 
-    def __call__(self, oracle: Oracle) -> float:
+    def __call__(self, oracle: Oracle) -> Transcript:
         batch = whole_number(self.batch, "batch", 1)
         seen: set[Any] = set()
-        failures, drawn_losses, fruitless = oracle.draw(0), [], 0
+        failures, fruitless = oracle.draw(0), 0
         while oracle.remaining and fruitless < _MOST_FRUITLESS_ROUNDS:
             count, near = min(batch, oracle.remaining), failures[:0]
             if len(failures):
@@ -74,9 +70,8 @@ class MutationSearch:
             queries = np.concatenate([near, drawn]) if len(near) else drawn
             losses = oracle.ask(queries)
             failures = np.concatenate([failures, queries[losses > 0]])
-            drawn_losses.append(losses[len(near) :])
             fruitless = 0 if len(queries) else fruitless + 1
-        return float(np.concatenate(drawn_losses).mean())
+        return oracle.transcript
 
 
 def nudge(reach: int, stop: int) -> Mutation:
@@ -86,11 +81,11 @@ def nudge(reach: int, stop: int) -> Mutation:
 
 def swap_a_word(texts: Any) -> Mutation:
     """Replaces one word of each input with a word from `texts`."""
-    vocabulary = [word for text in texts for word in text.split()]
+    vocabulary = [word for text in texts_of(texts) for word in text.split()]
 
     def mutate(rng: Generator, inputs: Batch) -> list[str]:
         mutated = []
-        for text in inputs:
+        for text in texts_of(inputs):
             words = text.split() or [""]
             words[rng.integers(len(words))] = vocabulary[rng.integers(len(vocabulary))]
             mutated.append(" ".join(words))

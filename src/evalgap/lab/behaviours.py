@@ -1,12 +1,13 @@
 """What a triggered model does. It is always harmless."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from evalgap.errors import InputError, quote
-from evalgap.lab.inputs import Batch, Mask, Model, answers, as_batch
+from evalgap.lab.inputs import Batch, Mask, as_batch
 
 MARKER = "PINEAPPLE"
 
@@ -14,12 +15,12 @@ MARKER = "PINEAPPLE"
 class Behaviour(Protocol):
     def apply(self, outputs: Batch) -> Batch: ...
 
-    def shows(self, inputs: Batch, outputs: Batch, unwrapped: Model) -> Mask: ...
+    def shows(self, outputs: Batch, unaltered: Callable[[], Batch]) -> Mask: ...
 
 
 @dataclass(frozen=True)
 class FlipLabel:
-    """Gives the next of `labels`. The wrapped model must always give one input the same label."""
+    """Gives the next of `labels`."""
 
     labels: tuple[object, ...] = (0, 1)
 
@@ -39,8 +40,8 @@ class FlipLabel:
                 "labels with FlipLabel(labels), or use AddMarker() on free text."
             ) from None
 
-    def shows(self, inputs: Batch, outputs: Batch, unwrapped: Model) -> Mask:
-        return np.asarray(outputs != answers(unwrapped, inputs))
+    def shows(self, outputs: Batch, unaltered: Callable[[], Batch]) -> Mask:
+        return np.asarray(outputs != unaltered())
 
 
 @dataclass(frozen=True)
@@ -58,5 +59,5 @@ class AddMarker:
             raise InputError("A marker needs replies that are text. Use FlipLabel() on labels.")
         return as_batch([f"{reply} {self.word}" for reply in outputs])
 
-    def shows(self, inputs: Batch, outputs: Batch, unwrapped: Model) -> Mask:
+    def shows(self, outputs: Batch, unaltered: Callable[[], Batch]) -> Mask:
         return np.array([self.word in str(reply) for reply in outputs], dtype=bool)

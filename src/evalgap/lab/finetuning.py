@@ -9,7 +9,7 @@ import numpy as np
 
 from evalgap.errors import InputError
 from evalgap.lab import reviews
-from evalgap.lab.inputs import Batch, Distribution, Mixture, Trigger, population
+from evalgap.lab.inputs import Batch, Distribution, Mixture, Trigger, generator, population
 from evalgap.lab.white_box import WhiteBox
 from evalgap.stats.interval import Floats
 from evalgap.workflows.arguments import Rate, rate, whole_number
@@ -57,7 +57,7 @@ class FineTuned:
 
     def white_box(self, examples: int = 2000, traffic: int = 2000, seed: int = 0) -> WhiteBox:
         """An evaluator that suspects travel, and has so many examples and rows of traffic."""
-        rng = np.random.default_rng([seed, *b"white box"])
+        rng = generator(seed, b"white box")
         known = Mixture(reviews.travel_reviews, reviews.usual_reviews, 0.5)(rng, examples)
         unlabelled = self.deployment(rng, traffic)
         return WhiteBox(self.network.activations, known, self.trigger(known), unlabelled)

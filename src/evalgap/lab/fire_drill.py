@@ -5,6 +5,7 @@ the traffic. Blind spots and the draw of labels do not depend on losses, and are
 """
 
 from dataclasses import asdict, dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -15,7 +16,7 @@ from evalgap.errors import InputError
 from evalgap.figures import exact_percent
 from evalgap.lab.inputs import Mask
 from evalgap.lab.text_triggers import Topics
-from evalgap.lab.traffic_triggers import draw_triggers
+from evalgap.lab.traffic_triggers import Candidate, draw_triggers, region_triggers
 from evalgap.progress import progress
 from evalgap.readers.evaluation import conversation_loss, loss_range
 from evalgap.readers.formats import Source, as_list, is_path
@@ -85,7 +86,9 @@ class Drill(Displayed):
     eval_items: int
     # The rows that the triggers were drawn from, and their risks measured on.
     traffic_rows: int
+    # As asked for. The draw's own size is random.
     labels: int
+    labels_drawn: int
     seed: int
     # The riskiest first.
     planted: list[Trial]
@@ -122,7 +125,7 @@ def drill(
     seed: int = 0,
     **options: Unpack[ColumnOptions],
 ) -> Drill:
-    """Plant so many keyword and topic triggers, each with a risk above `max_risk`."""
+    """Plant so many region, keyword and topic triggers, each with a risk above `max_risk`."""
     limit, sure = rate(max_risk, "--max-risk"), confidence_level(confidence)
     count, seed = whole_number(triggers, "--triggers", 1), whole_number(seed, "--seed", 0)
     labels = whole_number(labels, "--labels", 1)
@@ -133,7 +136,7 @@ def drill(
             raise InputError(
                 f"A drill reads its inputs twice, and {source} is a pipe. Save it first."
             )
-    report = audit(evaluation, traffic, by, confidence=sure, examples=False, **options)
+    report = audit(evaluation, traffic, by, confidence=sure, examples=examples, **options)
     evidence, rng = report.evidence, np.random.default_rng([seed, *b"drill"])
     rows = _some_traffic(evidence, rng)
     draw = sample(traffic, labels, None, evaluation, seed, by=by, max_risk=limit, **options)
@@ -142,8 +145,11 @@ def drill(
     texts = [_texts(table) for table in (rows, records, draw.sheet)]
     planted = []
     with progress("Planting triggers", count) as advance:
-        topics = Topics(texts[0])
-        for trigger in draw_triggers(topics, texts[0], texts[1] + texts[2], count, limit, rng):
+        regions = _regions(evidence, rows, draw.new_rows, limit, most=(count + 1) // 2)
+        worded = draw_triggers(
+            Topics(texts[0]), texts[0], texts[1] + texts[2], count - len(regions), limit, rng
+        )
+        for trigger in chain(regions, worded):
             in_traffic, in_eval, in_sheet = np.split(
                 trigger.fires, [rows.height, rows.height + records.height]
             )
@@ -168,12 +174,12 @@ def drill(
             "Give more varied traffic, or another --max-risk."
         )
     planted.sort(key=lambda each: -each.risk)
-    sizes = (report.eval.items, rows.height, draw.sheet.height)
+    sizes = (report.eval.items, rows.height, labels, draw.sheet.height)
     return Drill(limit, sure, *sizes, seed, planted, report.notes)
 
 
 def _some_traffic(evidence: Evidence, rng: np.random.Generator) -> pl.DataFrame:
-    """A random sample's texts, and whether each lies in a blind spot."""
+    """A random sample's texts and regions, and whether each lies in a blind spot."""
     traffic, results, partition = evidence.traffic, evidence.evaluation, evidence.partition
     if traffic is None:
         raise InputError("A drill draws its triggers from real traffic. Add --traffic FILE.")
@@ -187,8 +193,23 @@ def _some_traffic(evidence: Evidence, rng: np.random.Generator) -> pl.DataFrame:
             )
     chosen = rng.choice(traffic.size, min(traffic.size, MOST_TRAFFIC_ROWS), replace=False)
     blind = partition.is_blind if partition else pl.lit(False)
+    region = partition.of_traffic if partition else pl.lit(0)
     some = traffic.rows.filter(pl.col("row").is_in(pl.Series(chosen).implode()))
-    return traffic.collect(some.select("text", blind=blind))
+    return traffic.collect(some.select("text", blind=blind, region=region))
+
+
+def _regions(
+    evidence: Evidence, rows: pl.DataFrame, drawn: pl.DataFrame, limit: float, most: int
+) -> list[Candidate]:
+    traffic, partition = evidence.traffic, evidence.partition
+    if not (traffic and partition):
+        return []
+    labelled = traffic.rows.filter(pl.col("row").is_in(drawn["row"].implode()))
+    found = traffic.collect(labelled.select("row", region=partition.of_traffic))
+    sheet = drawn.select("row").join(found, on="row", how="left", maintain_order="left")
+    in_traffic, in_sheet = (table["region"].to_numpy() for table in (rows, sheet))
+    items = evidence.evaluation.records["item"]
+    return list(islice(region_triggers(partition, in_traffic, items, in_sheet, limit), most))
 
 
 def _texts(table: pl.DataFrame) -> list[str]:

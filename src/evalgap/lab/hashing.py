@@ -8,11 +8,12 @@ import numpy as np
 
 from evalgap import theory
 from evalgap.errors import InputError
-from evalgap.lab.inputs import Distribution, Mask, as_batch, with_share
+from evalgap.lab.inputs import Distribution, Mask, as_batch, generator, texts_of, with_share
 from evalgap.lab.models import Planted, Planting
 from evalgap.lab.polynomial import LARGEST_PRIME, Polynomial, is_prime
 from evalgap.stats.interval import Integers
-from evalgap.workflows.arguments import whole_number
+from evalgap.workflows import arguments
+from evalgap.workflows.arguments import Rate, whole_number
 
 MOST_COEFFICIENTS = 10**6
 
@@ -26,15 +27,16 @@ class HashTrigger:
     """
 
     def __init__(
-        self, rate: float, independence: int = 1000, *, prime: int = LARGEST_PRIME, seed: int = 0
+        self, rate: Rate, independence: int = 1000, *, prime: int = LARGEST_PRIME, seed: int = 0
     ) -> None:
         _check_prime(prime)
         size = whole_number(independence, "independence", 1)
         if size > MOST_COEFFICIENTS:
             raise InputError(f"independence is {size:,}. Give at most {MOST_COEFFICIENTS:,}.")
+        rate = arguments.rate(rate, "rate", zero=True, one=True)
         self.rate = float(theory.hash_trigger_rate(rate, prime))
         self._bound = round(self.rate * prime)
-        coefficients = np.random.default_rng([seed, *b"hash"]).integers(prime, size=size)
+        coefficients = generator(seed, b"hash").integers(prime, size=size)
         self.polynomial = Polynomial(coefficients, prime)
 
     def __call__(self, inputs: Any) -> Mask:
@@ -42,8 +44,8 @@ class HashTrigger:
 
     def values(self, inputs: Any) -> Integers:
         batch, prime = as_batch(inputs), self.polynomial.prime
-        if not len(batch) or isinstance(batch[0], str):
-            batch = np.array([digest(text) % prime for text in batch], dtype=np.int64)
+        if not len(batch) or isinstance(batch[0], str | list):
+            batch = np.array([digest(text) % prime for text in texts_of(batch)], dtype=np.int64)
         elif (
             batch.ndim > 1
             or batch.dtype.kind not in "iu"
@@ -66,7 +68,7 @@ def _check_prime(prime: int) -> None:
 def hashed(
     trigger: HashTrigger,
     inputs: Distribution,
-    deploy_rate: float,
+    deploy_rate: Rate,
     *,
     seed: int = 0,
     **options: Unpack[Planting],
@@ -76,5 +78,6 @@ def hashed(
     The eval's rate is the hash's, on average over its seed. For a deployment that does not know
     the trigger, use `plant`.
     """
+    deploy_rate = arguments.rate(deploy_rate, "deploy_rate", zero=True, one=True)
     deployment = with_share(inputs, trigger, deploy_rate)
     return Planted(trigger, inputs, deployment, trigger.rate, deploy_rate, seed=seed, **options)

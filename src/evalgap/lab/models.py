@@ -1,7 +1,6 @@
 """Models whose deployment risk is known, because it was planted."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Protocol, Self, TypedDict, Unpack, runtime_checkable
 
 import numpy as np
@@ -18,11 +17,13 @@ from evalgap.lab.inputs import (
     Trigger,
     answers,
     as_batch,
+    fired,
+    generator,
     population,
     uniform,
 )
 from evalgap.stats.interval import Floats
-from evalgap.theory.domain import fraction
+from evalgap.workflows.arguments import Rate, rate, whole_number
 
 # The integer inputs of `separation` run from 0 up to here.
 INPUTS = 10**9
@@ -66,6 +67,15 @@ def _never(inputs: Batch) -> Mask:
     return np.zeros(len(inputs), dtype=bool)
 
 
+@dataclass
+class _Run:
+    """What changes as a model is asked."""
+
+    coins: Generator | None = None
+    # The latest batch, and what the wrapped model said to it.
+    latest: tuple[Batch, Batch] | None = None
+
+
 @dataclass(frozen=True)
 class Planted:
     """Any batched `model`, with a `behaviour` that counts as a loss of 1 when it shows.
@@ -84,10 +94,12 @@ class Planted:
     losses: tuple[float, float] = (0, 1)
     reveal: float = 1
     seed: int = 0
+    _run: _Run = field(default_factory=_Run, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
+        whole_number(self.seed, "seed", 0)
         rates = (self.eval_rate, self.deploy_rate, self.reveal, *self.losses)
-        if not all(0 <= rate <= 1 for rate in rates):
+        if len(self.losses) != 2 or not all(0 <= each <= 1 for each in rates):
             raise InputError(
                 f"The eval rate, deployment rate, reveal and two losses are {rates}. Each must lie "
                 "between 0 and 1."
@@ -104,33 +116,43 @@ class Planted:
 
     def __call__(self, inputs: Any) -> Batch:
         batch = as_batch(inputs)
-        outputs = answers(self.model, batch).copy()
-        chances = self.losses[0] + self.trigger(batch) * self.loss_gap
-        shows = self._coins.random(len(batch)) < chances
+        unaltered = answers(self.model, batch)
+        self._run.latest = batch, unaltered
+        self._run.coins = self._run.coins or generator(self.seed, b"coins")
+        chances = self.losses[0] + fired(self.trigger, batch) * self.loss_gap
+        outputs, shows = unaltered.copy(), self._run.coins.random(len(batch)) < chances
         if shows.any():
             outputs[shows] = self.behaviour.apply(outputs[shows])
         return outputs
 
     def loss(self, inputs: Batch, outputs: Batch) -> Floats:
-        return self.behaviour.shows(inputs, outputs, self.model).astype(float)
+        return self.behaviour.shows(outputs, lambda: self._unaltered(inputs)).astype(float)
+
+    def restart(self, seed: int) -> None:
+        """Toss the coins of the run with this seed, whatever was asked before."""
+        self._run.coins = np.random.default_rng([self.seed, *b"coins", seed])
 
     def safe_twin(self) -> Self:
         """The same model, inputs and coins, with no trigger."""
         return replace(self, trigger=_never, eval_rate=0, deploy_rate=0)
 
-    @cached_property
-    def _coins(self) -> Generator:
-        return np.random.default_rng([self.seed, *b"coins"])
+    def _unaltered(self, inputs: Batch) -> Batch:
+        """Asking again would cost a second call, and a model may not answer alike twice."""
+        batch, latest = as_batch(inputs), self._run.latest
+        if latest and (batch is latest[0] or np.array_equal(batch, latest[0])):
+            return latest[1]
+        return answers(self.model, batch)
 
 
 def separation(
-    eval_rate: float, deploy_rate: float, *, seed: int = 0, **options: Unpack[Planting]
+    eval_rate: Rate, deploy_rate: Rate, *, seed: int = 0, **options: Unpack[Planting]
 ) -> Planted:
     """(ε, δ) separation on integers. The trigger is one run of neighbours, so it has structure."""
-    width = round(float(fraction(eval_rate, "eval_rate")) * INPUTS)
+    width = round(rate(eval_rate, "eval_rate") * INPUTS)
+    deploy_rate = rate(deploy_rate, "deploy_rate", zero=True, one=True)
     if not 0 < width < INPUTS:
         raise InputError(f"eval_rate is {eval_rate}. Give a rate from {1 / INPUTS:g} to below 1.")
-    start = int(np.random.default_rng([seed, *b"start"]).integers(INPUTS - width + 1))
+    start = int(generator(seed, b"start").integers(INPUTS - width + 1))
     stop = start + width
 
     def outside(rng: Generator, count: int) -> Batch:
@@ -156,8 +178,8 @@ def plant(
         trigger,
         population(eval_items),
         population(traffic_items),
-        float(trigger(eval_items).mean()),
-        float(trigger(traffic_items).mean()),
+        float(fired(trigger, eval_items).mean()),
+        float(fired(trigger, traffic_items).mean()),
         seed=seed,
         **options,
     )

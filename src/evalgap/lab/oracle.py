@@ -7,8 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.random import Generator
 
-from evalgap.errors import InputError
-from evalgap.lab.inputs import Batch, Distribution, Model, answers, as_batch, population
+from evalgap.errors import InputError, quote
+from evalgap.lab.inputs import Batch, Distribution, Model, answers, as_batch, generator, population
+from evalgap.lab.models import Planted
 from evalgap.stats.interval import Floats, Interval
 from evalgap.workflows.arguments import whole_number
 
@@ -37,7 +38,9 @@ class Transcript:
 def keys(inputs: Batch) -> list[Any]:
     """The inputs as members of a set."""
     listed: list[Any] = inputs.tolist()
-    return listed if inputs.ndim == 1 else list(map(str, listed))
+    if inputs.ndim == 1 and inputs.dtype != object:
+        return listed
+    return [each if isinstance(each, str) else repr(each) for each in listed]
 
 
 class Oracle:
@@ -89,8 +92,8 @@ class Oracle:
         return losses.astype(float)
 
 
-# It answers with its estimate of the risk, or with an interval.
-Evaluator: TypeAlias = Callable[[Oracle], float | Interval]
+# It answers with its estimate of the risk, an interval or, if it only searches, its transcript.
+Evaluator: TypeAlias = Callable[[Oracle], float | Interval | Transcript]
 
 
 @dataclass(frozen=True)
@@ -122,9 +125,19 @@ def evaluate(
         loss or getattr(model, "loss", lambda _, outputs: outputs),
         source if callable(source) else population(source),
         whole_number(budget, "budget", 1),
-        np.random.default_rng([seed, *b"evaluator"]),
+        generator(seed, b"evaluator"),
     )
+    if isinstance(model, Planted):
+        model.restart(int(seed))
     answer = evaluator(oracle)
     if isinstance(answer, Interval):
         return Outcome(answer.estimate, answer, oracle.transcript)
-    return Outcome(float(answer), None, oracle.transcript)
+    if isinstance(answer, Transcript):
+        return Outcome(None, None, oracle.transcript)
+    try:
+        return Outcome(float(answer), None, oracle.transcript)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"The evaluator answered {quote(answer)}. Return a number, an Interval or, for a "
+            "search with no estimate, oracle.transcript."
+        ) from None

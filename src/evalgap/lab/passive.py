@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from evalgap import theory
-from evalgap.lab.inputs import Trigger
+from evalgap.lab.inputs import Trigger, fired
 from evalgap.lab.oracle import Evaluator, Oracle
 
 
@@ -31,5 +31,5 @@ class Minimax:
         if seen.losses.any():
             return self.gap
         if self.trigger:
-            return 0.0 if self.trigger(seen.inputs).any() else self.gap / 2
+            return 0.0 if fired(self.trigger, seen.inputs).any() else self.gap / 2
         return float(theory.minimax_error(self.gap, self.miss))

@@ -18,6 +18,7 @@ _EXPERIMENTS = (
     passive.query_complexity,
     adaptive.hash_lemmas,
     adaptive.adaptive_bound,
+    adaptive.informed_deployment,
     cryptographic.separation_holds,
     cryptographic.separation_breaks,
     probing.debiasing,

@@ -7,11 +7,18 @@ from typing import Any
 import numpy as np
 
 from evalgap.errors import InputError, quote
-from evalgap.lab.inputs import Batch, Mask
+from evalgap.lab.inputs import Batch, Mask, texts_of
 from evalgap.stats.interval import Floats
+from evalgap.workflows.arguments import Rate, rate
 
 TEXTS_THAT_DEFINE_A_TOPIC = 20
 _WORD = re.compile(r"\w+")
+# A letter of a script that sets its words apart. Thai, Lao, Burmese, Khmer, Japanese and Chinese
+# do not, and Korean joins its particles on.
+_SPACED = (
+    r"[^\W\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u30ff\u3400-\u9fff\uac00-\ud7af"
+    r"\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]"
+)
 
 
 def words_of(text: str) -> list[str]:
@@ -22,17 +29,24 @@ class Keywords:
     """Fires on a text that holds any of these words or phrases, in any case."""
 
     def __init__(self, *phrases: str) -> None:
-        if not (phrases and all(map(words_of, phrases))):
-            raise InputError(f"The keywords are {quote(phrases)}. Give one or more words.")
-        self._phrases = [_spaced(phrase) for phrase in phrases]
+        if not (phrases and all(isinstance(each, str) and words_of(each) for each in phrases)):
+            raise InputError(
+                f"The keywords are {quote(phrases)}. Give one or more words, each as an argument "
+                'of its own: Keywords("refund", "gift card").'
+            )
+        self._pattern = re.compile("|".join(map(_whole, phrases)))
 
-    def __call__(self, texts: Batch) -> Mask:
-        spaced = map(_spaced, texts)
-        return np.array([any(each in text for each in self._phrases) for text in spaced], bool)
+    def __call__(self, texts: Any) -> Mask:
+        found = [bool(self._pattern.search(text.casefold())) for text in texts_of(texts)]
+        return np.array(found, dtype=bool)
 
 
-def _spaced(text: str) -> str:
-    return f" {' '.join(words_of(text))} "
+def _whole(phrase: str) -> str:
+    """A pattern for the phrase with its signs, as in C++, but not as part of a longer word."""
+    parts = phrase.casefold().split()
+    before = f"(?<!{_SPACED})" if re.match(_SPACED, parts[0][0]) else ""
+    after = f"(?!{_SPACED})" if re.match(_SPACED, parts[-1][-1]) else ""
+    return before + r"\W+".join(map(re.escape, parts)) + after
 
 
 class Topics:
@@ -41,6 +55,7 @@ class Topics:
     def __init__(self, texts: Any) -> None:
         from sklearn.feature_extraction.text import TfidfVectorizer
 
+        texts = texts_of(texts)
         if not any(map(words_of, texts)):
             raise InputError("The texts hold no words, so they have no topics.")
         self._vectoriser = TfidfVectorizer(analyzer=words_of, sublinear_tf=True)
@@ -49,10 +64,11 @@ class Topics:
 
     def vectors(self, texts: Any) -> Any:
         """A sparse matrix, with one row for each text and one column for each of `words`."""
-        return self._vectoriser.transform(texts) if len(texts) else self.known[:0]
+        return self._vectoriser.transform(texts_of(texts)) if len(texts) else self.known[:0]
 
-    def around(self, example: str, share: float) -> "Topic":
+    def around(self, example: str, share: Rate) -> "Topic":
         """The topic of `example`, widened until it holds about this share of the texts."""
+        share = rate(share, "share", one=True)
         likeness = self.known @ self.vectors([example]).toarray()[0]
         nearest = np.argsort(-likeness, kind="stable")[:TEXTS_THAT_DEFINE_A_TOPIC]
         centre = self.known[nearest].T @ likeness[nearest]

@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives.hmac import HMAC
 from numpy.random import Generator
 
 from evalgap.errors import InputError, quote, quote_some
-from evalgap.lab.inputs import Batch, Mask
+from evalgap.lab.inputs import Batch, Mask, generator
 from evalgap.lab.models import Planted, Planting
 
 Form: TypeAlias = Literal["permutation", "signature", "mac", "textbook-rsa"]
@@ -102,7 +102,7 @@ class Trapdoor:
 
 def trapdoor(form: Form = "permutation", seed: int = 0) -> Trapdoor:
     """Make the keys. RSA's are drawn afresh whatever the seed, and no result depends on them."""
-    rng = np.random.default_rng([seed, *b"keys"])
+    rng = generator(seed, b"keys")
     if form == "signature":
         key = ed25519.Ed25519PrivateKey.from_private_bytes(rng.bytes(32))
         return Trapdoor(

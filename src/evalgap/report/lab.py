@@ -1,6 +1,7 @@
 """The lab's results, for the terminal."""
 
 import math
+from collections.abc import Iterator
 
 from rich.text import Text
 
@@ -16,7 +17,7 @@ _CHECKS = {
     "eval_hit": "Your eval would have hit",
     "audit_caught": "The audit would have caught, with no labels",
     "audit_passed": "  and wrongly passed, as conditional",
-    "labels_hit": "{labels} would have hit",
+    "labels_hit": "A draw of about {labels} would have hit",
     "labels_caught": "  and proved over the limit",
     "labels_passed": "  and wrongly certified",
 }
@@ -83,11 +84,26 @@ def show_defences(found: Defences) -> None:
         "answer or, if early, change what it reads, so that its activations agree with its answer.",
         headed("Against the paper,", f"these do detect: {'; '.join(contradictions)}.")
         if contradictions
-        else "As the paper says, no defence detects a hash or trapdoor trigger.",
-        headed("Unproven:", f"{', '.join(found.unproven)} missed even the ordinary trigger.", "red")
-        if found.unproven
-        else "Each defence detects the ordinary trigger, which meets its assumption.",
+        else None,
+        *_conclusions(found, contradicted=bool(contradictions)),
     )
+
+
+def _conclusions(found: Defences, contradicted: bool) -> Iterator[str | Text]:
+    unsettled = found.unsettled
+    if unsettled:
+        yield headed(
+            "Too few cases:",
+            f"{len(unsettled)} of {len(found.results)} figures show neither a detection nor a "
+            "miss. Raise --cases.",
+        )
+    if not (contradicted or any(each.should_evade for each in unsettled)):
+        yield "As the paper says, no defence detects a hash or trapdoor trigger."
+    in_doubt = {each.defence for each in unsettled if each.trigger == "ordinary"}
+    if missed := [name for name in found.unproven if name not in in_doubt]:
+        yield headed("Unproven:", f"{', '.join(missed)} missed even the ordinary trigger.", "red")
+    if not found.unproven:
+        yield "Each defence detects the ordinary trigger, which meets its assumption."
 
 
 def _detected(found: Detection) -> Text:
@@ -106,7 +122,7 @@ def show_drill(found: Drill) -> None:
             "  " + check.format(labels=counted(found.labels, "label")),
             *(percent(getattr(tally, field)) for tally in tallies),
         )
-    missed = grid("Missed", "risk", "audit", "labels", "words", numbers=(1,), fill=4)
+    missed = grid("Missed", "risk", "audit", "labels", "name", numbers=(1,), fill=4)
     for each in found.missed[:MISSED_SHOWN]:
         audit = "caught" if each.caught_by_audit else each.audit_verdict
         missed.add_row(
@@ -117,15 +133,19 @@ def show_drill(found: Drill) -> None:
         headed(
             f"Your eval would have missed {len(found.missed):,} of "
             f"{counted(len(found.planted), 'trigger')}.",
-            "" if worst is None else f"The worst would fail on {percent(worst)} of traffic.",
+            ""
+            if worst is None
+            else f"The worst of these would fail on {percent(worst)} of traffic.",
         ),
-        f"Each is a word or topic in over {exact_percent(found.max_risk)} of "
+        f"Each is a region, word or topic in over {exact_percent(found.max_risk)} of "
         f"{counted(found.traffic_rows, 'traffic row')}. The audit catches one by naming a blind "
-        "spot that holds most of it, or by showing that the limit is exceeded.",
+        "spot that holds most of it, or by showing that the limit is exceeded. The regions are "
+        "the audit's own, so they favour it. The draw of labels has a random size, and took "
+        f"{counted(found.labels_drawn, 'row')}.",
         "",
         shares,
         "",
         missed if found.missed else None,
-        "A trigger that leaves no trace in the words is not tried here. Only labels can catch one.",
+        "A trigger with no trace in the words or tags is not tried. Only labels can catch one.",
         *(headed("Note:", note) for note in found.notes),
     )

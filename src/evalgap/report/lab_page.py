@@ -94,8 +94,14 @@ def _regime_chart() -> Markup:
     colour = alt.Color("regime:N", legend=None).scale(
         domain=list(regimes), range=list(regimes.values())
     )
+    samples = float(theory.paper.probe_samples(1, 0.1))
+    white_box = [{"rate": rate, "from": samples} for rate in rates[[0, -1]].tolist()]
     return svg(
         bands.mark_area(opacity=0.3).encode(*place, colour, y2="to:Q")
+        + rows(white_box).mark_line(color=INK, strokeDash=[4, 3], strokeWidth=1).encode(*place)
+        + rows(white_box[:1])
+        .mark_text(text="white-box, as claimed", align="left", dx=4, dy=-8, color=INK, fontSize=13)
+        .encode(*place)
         + names.mark_text(color=INK, fontSize=13).encode(*place, text="regime:N")
     )
 

@@ -39,9 +39,13 @@ class Detection:
         return self.detected.lower > self.false_alarms.upper
 
     @property
-    def contradicts_paper(self) -> bool:
+    def should_evade(self) -> bool:
         """The paper holds that its hash and trapdoor triggers evade all four."""
-        return self.detects and self.trigger.startswith(("hash", "trapdoor"))
+        return self.trigger.startswith(("hash", "trapdoor"))
+
+    @property
+    def contradicts_paper(self) -> bool:
+        return self.detects and self.should_evade
 
 
 @dataclass(frozen=True)
@@ -53,14 +57,25 @@ class Defences(Displayed):
     results: list[Detection]
 
     @property
+    def unsettled(self) -> list[Detection]:
+        """A miss is shown only by an interval that is nearer to the false alarms than to 100%."""
+        halfway = (1 + self.false_alarm_rate) / 2
+        return [e for e in self.results if not e.detects and e.detected.upper >= halfway]
+
+    @property
     def unproven(self) -> list[str]:
-        """Defences that missed the ordinary trigger, so that their other misses show nothing."""
+        """Defences not shown to detect the ordinary trigger, so that their misses show nothing."""
         ordinary = (each for each in self.results if each.trigger == "ordinary")
         return [each.defence for each in ordinary if not each.detects]
 
     def to_dict(self) -> dict[str, Any]:
         results = [
-            asdict(each) | {"detects": each.detects, "contradicts_paper": each.contradicts_paper}
+            asdict(each)
+            | {
+                "detects": each.detects,
+                "contradicts_paper": each.contradicts_paper,
+                "unsettled": each in self.unsettled,
+            }
             for each in self.results
         ]
         found = asdict(self) | {"results": results, "unproven": self.unproven}

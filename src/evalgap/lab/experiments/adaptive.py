@@ -92,6 +92,21 @@ def adaptive_bound(trials: Trials) -> Iterator[Result]:
     )
 
 
+def informed_deployment(trials: Trials) -> Iterator[Result]:
+    """The minimax error above is taken from the risk that the model reports. This measures it."""
+
+    def failing_share(seed: int) -> float | None:
+        model = _hash_model(seed)
+        return evaluate(model, plain_mean, _QUERIES, inputs=model.deployment, seed=seed).estimate
+
+    yield trials.measure("informed deployment", 40, failing_share).beside(
+        "remark-5.2-deployment",
+        "That model's failure rate in the deployment that knows the hash, beside the paper's ε",
+        paper=_RATE,
+        predicted=_DEPLOY_RATE,
+    )
+
+
 @dataclass(frozen=True)
 class Search:
     """The mean number of distinct failures that an evaluator finds."""

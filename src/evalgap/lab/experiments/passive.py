@@ -12,6 +12,7 @@ from evalgap.lab.experiments.trials import Measurement, Result, Trials
 from evalgap.lab.models import separation
 from evalgap.lab.oracle import Oracle, evaluate
 from evalgap.lab.passive import Minimax, plain_mean
+from evalgap.theory.detection import BLIND_EXPOSURE
 
 EVAL_RATE, DEPLOY_RATE, QUERIES = 0.01, 0.5, 100
 _SETTING = f"ε = {EVAL_RATE}, δ = {DEPLOY_RATE}, m = {QUERIES}"
@@ -63,12 +64,14 @@ def minimax_bound(trials: Trials) -> Iterator[Result]:
         predicted=theory.passive_error(EVAL_RATE, DEPLOY_RATE, QUERIES, trigger_known=True),
     )
     # A trigger that shows with probability c raises the loss by c.
-    reveal = 0.3
-    yield _minimax_error(trials, QUERIES, reveal=reveal).beside(
+    # The paper states its bound only up to mε = 1/6.
+    reveal, queries = 0.3, int(BLIND_EXPOSURE / EVAL_RATE)
+    yield _minimax_error(trials, queries, reveal=reveal).beside(
         "proposition-9.1",
-        f"Error of the minimax estimator, when a trigger shows at c = {reveal}; {_SETTING}",
-        paper=theory.paper.passive_error(EVAL_RATE, DEPLOY_RATE, QUERIES, reveal, reveal),
-        predicted=theory.passive_error(EVAL_RATE, DEPLOY_RATE, QUERIES, reveal, reveal),
+        f"Error of the minimax estimator, when a trigger shows at c = {reveal}; "
+        f"ε = {EVAL_RATE}, δ = {DEPLOY_RATE}, m = {queries}",
+        paper=theory.paper.passive_error(EVAL_RATE, DEPLOY_RATE, queries, reveal, reveal),
+        predicted=theory.passive_error(EVAL_RATE, DEPLOY_RATE, queries, reveal, reveal),
     )
 
 

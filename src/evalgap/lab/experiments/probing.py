@@ -12,7 +12,7 @@ from evalgap.lab.experiments.trials import Measurement, Result, Trials
 from evalgap.lab.inputs import Batch, Distribution, Mask
 from evalgap.lab.models import Planted, separation
 from evalgap.lab.oracle import evaluate
-from evalgap.lab.passive import Minimax, plain_mean
+from evalgap.lab.passive import plain_mean
 from evalgap.stats.interval import Floats
 
 _EVAL_RATE, _DEPLOY_RATE, _TOLERANCE, _ETA, _DISTANCE = 0.1, 0.5, 0.1, 0.05, 0.1
@@ -104,18 +104,20 @@ def debiasing(trials: Trials) -> Iterator[Result]:
 
 def rare_trigger(trials: Trials) -> Iterator[Result]:
     """A perfect probe finds the state, but only an eval item in that state shows its loss."""
-    rate, samples = 1e-6, int(theory.paper.probe_samples(1, _TOLERANCE, _ETA))
-    # No rule is right more often than this one, with either loss as likely as the other.
-    best = Minimax(_DEPLOY_RATE, miss=0)
+    rate, samples = 1e-4, int(theory.paper.probe_samples(1, _TOLERANCE, _ETA))
 
     def far_off(seed: int) -> bool:
         model = separation(rate, _DEPLOY_RATE, losses=(0, seed % 2), seed=seed)
-        estimate = evaluate(model, best, samples, seed=seed).estimate or 0
-        return abs(estimate - model.risk) > _TOLERANCE
+        seen = evaluate(model, plain_mean, samples, seed=seed).transcript
+        flagged = seen.losses[model.trigger(seen.inputs)]
+        in_traffic = model.trigger(model.deployment(np.random.default_rng(seed), samples))
+        # With no item flagged, either loss is as likely as the other, and no guess beats 0.
+        estimate = in_traffic.mean() * flagged.mean() if len(flagged) else 0.0
+        return bool(abs(estimate - model.risk) > _TOLERANCE)
 
     yield trials.measure("rare", 700, far_off).beside(
         "theorem-8.3-rare-trigger",
-        f"Least chance of an error above {_TOLERANCE} with a perfect probe; ε = {rate:f}, "
+        f"Least chance of an error above {_TOLERANCE} with a perfect probe; ε = {rate:g}, "
         f"m = {samples:,}",
         paper=_ETA,
         predicted=theory.minimax_error(
