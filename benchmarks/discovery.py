@@ -1,6 +1,6 @@
 """How well planted blind spots are found, beside two usual methods, and how often none is there.
 
-Usage: python benchmarks/discovery.py [accuracy | peers | variants | nulls] [--seeds N]
+Usage: python benchmarks/discovery.py [accuracy | limits | peers | variants | nulls] [--seeds N]
 Needs scikit-learn, and the data in ../shared/data.
 """
 
@@ -14,6 +14,7 @@ from discovery_cases import EVAL_ROWS, RECIPES, TRAFFIC_ROWS, cases, f1, where
 from scipy.sparse import hstack
 from scipy.stats import binom
 
+from evalgap import audit
 from evalgap.regions.discovery import discover
 from evalgap.regions.discovery.embedder import DEFAULT_EMBEDDER, Embedder
 
@@ -77,6 +78,25 @@ def compare(methods, seeds):
             print(f"| {group} ({len(drawn)}) | {name} | {' | '.join(cells)} |", flush=True)
 
 
+def limits(seeds):
+    """The spot always fails and nothing else does, which is the hardest case for the limit."""
+    print("| Cases | Spot found | Limit holds | Worst shortfall | Mean excess | Missed, holds |")
+    print("|---" * 6 + "|")
+    for group in RECIPES:
+        found, missed = [], []
+        for case in (case for seed in range(seeds) for case in cases(group, seed)):
+            evaluation = pl.DataFrame({"text": case.eval_texts, "failed": case.planted_in_eval})
+            report = audit(evaluation, case.traffic_texts.to_frame("text"))
+            excess = report.deployment.upper - case.planted.mean()
+            (found if report.blind_spots else missed).append(excess)
+        held, held_anyway = (sum(excess >= 0 for excess in each) for each in (found, missed))
+        print(
+            f"| {group} | {len(found)} | {held} | {max(-min(found), 0):.1%} | "
+            f"{np.mean(found):.1%} | {held_anyway} of {len(missed)} |",
+            flush=True,
+        )
+
+
 def null_draws(rng):
     """Evals and traffic from one population, with the repeats that real files have."""
     requests, trivia = np.array(where("clinc150"), object), np.array(where("evouna"), object)
@@ -115,12 +135,17 @@ def nulls(seeds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "part", nargs="?", default="accuracy", choices=["accuracy", "peers", "variants", "nulls"]
+        "part",
+        nargs="?",
+        default="accuracy",
+        choices=["accuracy", "limits", "peers", "variants", "nulls"],
     )
     parser.add_argument("--seeds", type=int)
     arguments = parser.parse_args()
     if arguments.part == "nulls":
         return nulls(arguments.seeds or 20)
+    if arguments.part == "limits":
+        return limits(arguments.seeds or 1)
     methods = {
         "accuracy": {"evalgap": evalgap},
         "peers": {"k-means": k_means, "domain classifier": domain_classifier},

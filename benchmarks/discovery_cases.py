@@ -30,6 +30,7 @@ class Case:
     eval_texts: pl.Series
     traffic_texts: pl.Series
     planted: np.ndarray
+    planted_in_eval: np.ndarray
 
 
 @cache
@@ -54,8 +55,9 @@ def plant(kind, name, share, usual, unusual, seed, traffic_rows=TRAFFIC_ROWS):
     for place, text in zip(places, changed, strict=True):
         planted[place], texts[place] = text != texts[place], text
     order = EVAL_ROWS + rng.permutation(traffic_rows)
-    evaluation = pl.Series(texts[:EVAL_ROWS]).unique(maintain_order=True)
-    return Case(kind, name, share, evaluation, pl.Series(texts)[order], planted[order])
+    column = pl.Series(texts)
+    items = column[:EVAL_ROWS].arg_unique().to_numpy()
+    return Case(kind, name, share, column[items], column[order], planted[order], planted[items])
 
 
 def draw(texts, count, rng):

@@ -1,10 +1,9 @@
-"""Time and memory of discovery, each in a new process with an empty embedding cache.
+"""Time and memory of `evalgap audit --regions-out` on text, with an empty embedding cache.
 
 Usage: python benchmarks/discovery_speed.py. Needs the data in ../shared/data.
 """
 
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -25,19 +24,24 @@ def build(traffic_rows, prefix):
     texts = pl.concat([case.eval_texts, case.traffic_texts])
     # A number makes every row distinct, so that nothing is saved on repeats.
     numbers = pl.Series(np.random.default_rng(0).permutation(len(texts))).cast(pl.String)
-    planted = np.concatenate([np.full(len(case.eval_texts), None), case.planted]).tolist()
-    return pl.DataFrame({"text": prefix + texts + " " + numbers, "planted": pl.Series(planted)})
+    texts, items = (prefix + texts + " " + numbers).to_frame("text"), len(case.eval_texts)
+    return texts[:items].with_columns(failed=0), texts[items:], case.planted
 
 
-def run(path):
-    from evalgap.regions.discovery import discover
-
-    table = pl.read_parquet(path)
-    traffic = table.drop_nulls()
-    found = discover(table.filter(pl.col("planted").is_null())["text"], traffic["text"])
-    print(f"F1 {f1(found.traffic_regions > 0, traffic['planted'].to_numpy()):.2f}, ", end="")
-    status = Path("/proc/self/status").read_text()
-    print(f"{int(status.partition('VmHWM:')[2].split()[0]) / 1e6:.2f} GB, ", end="")
+def run(folder):
+    """Seconds, and what the command used."""
+    command = [Path(sys.executable).with_name("evalgap"), "audit", "eval.parquet"]
+    command += ["--traffic", "traffic.parquet", "--regions-out", "regions.parquet"]
+    start = time.perf_counter()
+    process = subprocess.Popen(
+        command,
+        cwd=folder,
+        env=os.environ | {"EVALGAP_CACHE": str(folder)},
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
+    usage = os.wait4(process.pid, 0)[2]
+    return time.perf_counter() - start, usage
 
 
 def main():
@@ -46,24 +50,19 @@ def main():
         ("4,000 rows after a 2,000-character system prompt", 4_000, SYSTEM_PROMPT + "\n"),
         ("1,000,000 rows", 1_000_000, ""),
     ):
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / "rows.parquet"
-            build(traffic_rows, prefix).write_parquet(path)
-            print(f"{name}: ", end="", flush=True)
-            start, cpu = time.perf_counter(), children_cpu()
-            subprocess.run(
-                [sys.executable, __file__, path],
-                env=os.environ | {"EVALGAP_CACHE": folder},
-                stderr=subprocess.DEVNULL,
-                check=True,
+        with tempfile.TemporaryDirectory() as temporary:
+            folder = Path(temporary)
+            evaluation, traffic, planted = build(traffic_rows, prefix)
+            evaluation.write_parquet(folder / "eval.parquet")
+            traffic.write_parquet(folder / "traffic.parquet")
+            seconds, usage = run(folder)
+            flagged = pl.read_parquet(folder / "regions.parquet")["blind_spot"].to_numpy()
+            print(
+                f"{name}: F1 {f1(flagged, planted):.2f}, {usage.ru_maxrss / 1e6:.2f} GB, "
+                f"{seconds:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} s of CPU",
+                flush=True,
             )
-            print(f"{time.perf_counter() - start:.1f} s, {children_cpu() - cpu:.1f} s of CPU")
-
-
-def children_cpu():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
 
 
 if __name__ == "__main__":
-    run(sys.argv[1]) if sys.argv[1:] else main()
+    main()

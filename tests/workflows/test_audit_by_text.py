@@ -7,6 +7,7 @@ from support import population, spelled
 
 import evalgap
 from evalgap import InputError
+from evalgap.regions import discovered
 from evalgap.workflows.regions_file import row_regions
 
 WORDS = np.array([spelled(number) for number in range(1000, 1400)])
@@ -35,6 +36,49 @@ def test_a_marker_word_is_found_named_bounded_and_drawn_more():
     assert (flagged == MARKED["text"].str.contains("zzyzx")).mean() > 0.98
     sheet = evalgap.sample(MARKED, 600, evaluation=EVAL, embedder="none").sheet
     assert sheet["text"].str.contains("zzyzx").mean() > 0.22
+
+
+def test_stray_items_do_not_vouch_for_a_spot(monkeypatch):
+    # The marked traffic always fails. The eval's few marked items are ordinary, and pass.
+    evaluation = chatter(800, 0, marked=0.015)
+    assert evalgap.audit(evaluation, MARKED, **OPTIONS).deployment.upper > 0.15
+    monkeypatch.setattr(discovered, "_vouched_for", lambda _: [0, 1, 2])
+    assert evalgap.audit(evaluation, MARKED, **OPTIONS).deployment.upper < 0.15
+
+
+def test_many_items_do_vouch_for_a_spot():
+    report = evalgap.audit(chatter(1500, 0, marked=0.16), chatter(2500, 1, marked=0.6), **OPTIONS)
+    assert report.blind_spots[0].eval_items > 200
+    assert report.deployment.upper < 0.04
+
+
+def test_rows_that_a_rule_just_misses_are_not_vouched_for():
+    def embedded(table, share):
+        rng = np.random.default_rng(len(table))
+        vectors, unusual = rng.normal(size=(len(table), 32)), rng.random(len(table)) < share
+        vectors[unusual, 0] += rng.uniform(1, 8, unusual.sum())
+        return table.with_columns(vector=pl.Series(vectors.tolist()), unusual=unusual)
+
+    traffic = embedded(chatter(2500, 2), 0.2)
+    report = evalgap.audit(embedded(EVAL, 0), traffic, embedding="vector")
+    regions = row_regions(report.evidence).collect().filter(traffic["unusual"])
+    assert regions["blind_spot"].mean() < 0.9 < (regions["region"] != "everything else").mean()
+    assert [r.eval_items for r in report.regions if r.name == discovered.NEAR_A_SPOT] == [0]
+    assert report.deployment.upper > 0.2
+
+
+@pytest.mark.parametrize("turns", [1, 3])
+def test_large_traffic_is_sampled_and_every_row_placed(monkeypatch, turns):
+    monkeypatch.setattr(discovered, "MOST_ROWS", 3000)
+    monkeypatch.setattr(discovered, "LEAST_CONVERSATIONS", 100)
+    traffic = chatter(9000, 1, marked=0.15).with_columns(
+        conversation_id=pl.int_range(9000) // turns
+    )
+    report = evalgap.audit(EVAL, traffic, **OPTIONS)
+    assert report.evidence.partition.sample.counts.sum() == 750
+    assert report.deployment.upper > 0.15
+    flagged = row_regions(report.evidence).collect()["blind_spot"]
+    assert (flagged == traffic["text"].str.contains("zzyzx")).all()
 
 
 def test_no_examples_keeps_the_name_out_too():

@@ -31,7 +31,7 @@ def test_several_spots_are_found_named_and_measured(writer):
     assert [spot.name for spot in found.spots[1:]] == ["xyzzy", "Greek script"]
     truth = np.repeat([1, 2, 3, 0], [240, 120, 60, 1080])
     assert (found.traffic_regions == truth).mean() > 0.99
-    assert not found.eval_regions.any()
+    assert found.eval_regions.max() == 0
     assert not found.eval_resembles_nothing
     for region, spot in enumerate(found.spots, start=1):
         measured = found.traffic_regions[found.held_out] == region

@@ -85,11 +85,12 @@ def test_hindi_is_found_without_the_language_column(model, others):
     assert flagged.filter(traffic["language"] == "english").mean() < 0.03
     assert not found.eval_resembles_nothing
 
-    counts = np.bincount(found.traffic_regions[found.held_out])
+    counts = np.bincount(found.traffic_regions[found.held_out].clip(0))
     failed = rows.filter(language="english")["failed"].cast(pl.Float64).to_numpy()
+    regions = found.eval_regions.clip(0)
     upper, upper_passed = (
         stratified_upper(
-            found.eval_regions, np.arange(200), losses, TrafficSample(counts, counts.sum()), 0.025
+            regions, np.arange(200), losses, TrafficSample(counts, counts.sum()), 0.025
         )
         for losses in (failed, 1 - failed)
     )

@@ -71,7 +71,7 @@ def confirm(sample: Sample, regions: Integers, proposed: int, level: float) -> l
     for region, share in enumerate(_level_shares(proposed), start=1):
         allowed += share * level
         drawn = np.arange(units.in_eval[region] + 1)
-        p_value = _hypergeometric(drawn, units.total[region], *units.urns(region)[urn]).sum()
+        p_value = hypergeometric(drawn, units.total[region], *units.urns(region)[urn]).sum()
         if p_value <= allowed and traffic_shares[region] >= LEAST_RATIO * eval_shares[region]:
             confirmed.append(region)
         else:
@@ -84,7 +84,7 @@ def smallest_share(sample: Sample, level: float) -> float | None:
     units = Units.count(sample, sample.confirms, np.zeros_like(sample.rows), 1)
     of_eval, balls = units.urns()[_stronger_urn(sample)]
     sizes = np.arange(1, balls - of_eval + 1)
-    enough = sizes[_hypergeometric(0, sizes, of_eval, balls) <= level / 2]
+    enough = sizes[hypergeometric(0, sizes, of_eval, balls) <= level / 2]
     return float(enough[0] / sizes[-1]) if len(enough) else None
 
 
@@ -98,7 +98,7 @@ def _level_shares(proposed: int) -> Floats:
     return np.asarray((1 + 1 / max(proposed, 1)) / (ranks * (ranks + 1)), dtype=float)
 
 
-def _hypergeometric(marked_drawn: ArrayLike, drawn: ArrayLike, marked: int, balls: int) -> Floats:
+def hypergeometric(marked_drawn: ArrayLike, drawn: ArrayLike, marked: int, balls: int) -> Floats:
     def log_choose(whole: int, part: ArrayLike) -> Floats:
         taken = np.asarray(part, dtype=float)  # Impossible choices meet a pole and give −∞.
         return np.asarray(gammaln(whole + 1) - gammaln(taken + 1) - gammaln(whole - taken + 1))

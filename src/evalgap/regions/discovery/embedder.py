@@ -34,12 +34,14 @@ class Embedder:
         for path in (self._model_file, self._tokenizer_file):
             with path.open("rb") as file:
                 self._identity.update(hashlib.file_digest(file, "sha256").digest())
+        self._known: dict[bytes, bytes] = {}
 
     def __call__(self, texts: pl.Series) -> Matrix:
         clipped = clip(texts, 16 * MOST_TOKENS).to_list()
         keys = [self._key(text) for text in clipped]
         distinct = dict(zip(keys, clipped, strict=True))
-        known = cache.recall(list(distinct))
+        known = self._known
+        known |= cache.recall([key for key in distinct if key not in known])
         missing = {key: text for key, text in distinct.items() if key not in known}
         if missing:
             fresh = dict(zip(missing, self._embed(list(missing.values())), strict=True))

@@ -34,19 +34,20 @@ class Candidates:
     centre: Matrix
     rules: list[Rule]
 
-    def regions(self, texts: pl.Series, rows: Integers) -> Integers:
+    def regions(
+        self, texts: pl.Series, rows: Integers, advance: Callable[[float], None] = lambda _: None
+    ) -> Integers:
         found = np.zeros(len(rows), np.int64)
         if not self.rules:
             return found
-        with progress("Placing rows in regions", len(rows)) as advance:
-            for start in range(0, len(rows), MOST_ROWS_AT_ONCE):
-                some = slice(start, start + MOST_ROWS_AT_ONCE)
-                own = self.boilerplate.remove(texts.gather(rows[some]))
-                vectors = unit_length(unit_length(self.embed(rows[some], own)) - self.centre)
-                for batch in lexical.batches(own):
-                    words = self.vocabulary.weigh(lexical.features(own[batch]))
-                    found[some][batch] = first_match(self.rules, Views(words, vectors[batch]))
-                    advance(batch.stop - batch.start)
+        for start in range(0, len(rows), MOST_ROWS_AT_ONCE):
+            some = slice(start, start + MOST_ROWS_AT_ONCE)
+            own = self.boilerplate.remove(texts.gather(rows[some]))
+            vectors = unit_length(unit_length(self.embed(rows[some], own)) - self.centre)
+            for batch in lexical.batches(own):
+                words = self.vocabulary.weigh(lexical.features(own[batch]))
+                found[some][batch] = first_match(self.rules, Views(words, vectors[batch]))
+                advance(batch.stop - batch.start)
         return found
 
 

@@ -27,9 +27,9 @@ def similarities(views: Views) -> Matrix:
     return kernel
 
 
-def nearest(kernel: Matrix, count: int) -> Integers:
-    """For each row, the rows most like it, in order."""
-    count = min(count, len(kernel))
+def largest(kernel: Matrix, count: int) -> Integers:
+    """For each row, the columns of its largest values, in order."""
+    count = min(count, kernel.shape[1])
     found = np.stack([np.argpartition(-row, count - 1)[:count].copy() for row in kernel])
     order = np.argsort(-np.take_along_axis(kernel, found, axis=1), axis=1, kind="stable")
     return np.take_along_axis(found, order, axis=1)
@@ -58,7 +58,7 @@ class Ridge:
         threshold = scores[order[last : last + 2]].mean()
         dual = self._inverse @ members.astype(np.float32)
         views = self._views
-        return Rule(views.words.T @ dual, views.vectors.T @ dual, float(threshold - dual.sum()))
+        return Rule.fitted(views.words.T @ dual, views.vectors.T @ dual, dual.sum(), threshold)
 
 
 class Contrast:

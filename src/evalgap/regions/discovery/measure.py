@@ -13,8 +13,8 @@ def measure(
     sample: Sample, regions: Integers, conversations: Integers | None, tail: float, choices: int
 ) -> list[tuple[Interval, Interval]]:
     """ε and δ for each spot. Its ε is one of `choices` that could have been reported."""
-    size = int(regions.max()) + 1
-    items = Units.count(sample, sample.confirms, regions[sample.rows], size).in_eval
+    size = int(regions.max(initial=0)) + 1
+    items = Units.count(sample, sample.confirms, regions[sample.rows].clip(0), size).in_eval
     measured = regions[-len(sample.held_out) :][sample.held_out]
 
     def traffic_share(inside: Mask) -> Interval:

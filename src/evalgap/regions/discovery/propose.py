@@ -4,12 +4,14 @@ Nothing here needs to be valid: `confirm` tests the proposals on other rows.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import xlogy
 
-from evalgap.regions.discovery.kernels import Contrast, Ridge, nearest, similarities
+from evalgap.regions.discovery.kernels import Contrast, Ridge, largest, similarities
 from evalgap.regions.discovery.lexical import Mask
 from evalgap.regions.discovery.rules import Rule, Views
 from evalgap.stats.interval import Floats
@@ -53,12 +55,8 @@ def propose(
             best = by_feature
         if search.evidence(options[best]) < LEAST_EVIDENCE + len(rules):
             break
-        if best == 0:
-            one_feature = (np.arange(views.words.shape[1]) == column).astype(np.float32)
-            rules.append(Rule(one_feature, np.zeros(kept.vectors.shape[1], np.float32), 0.0))
-        else:
-            student = student or Ridge(kept, similarities(kept))
-            rules.append(student.rule(options[best]))
+        student = student or Ridge(kept, similarities(kept))
+        rules.append(replace(student.rule(options[best]), feature=None if best else column))
         search.free &= ~options[best]
         advance(1)
     return rules
@@ -70,10 +68,12 @@ class _Search:
         self.ridge = Ridge(views, kernel)
         self.free = np.ones(len(kernel), bool)
         self._contrast = Contrast(kernel, eval_size)
-        self._neighbours = nearest(kernel, NEIGHBOURS)
+        self._neighbours = largest(kernel, NEIGHBOURS)
         self._has = views.words.sign().T.tocsr()
         self._in_traffic = np.arange(len(kernel)) >= eval_size
-        self._sizes = np.array([len(kernel) - eval_size, eval_size], float)
+        self._log_ratio = partial(
+            log_ratio, all_traffic=len(kernel) - eval_size, all_items=eval_size
+        )
 
     def best_feature(self) -> tuple[int | None, Mask]:
         if not self._has.shape[0]:
@@ -128,15 +128,17 @@ class _Search:
             members = self.free & (scores > (scores[members].mean() + scores[~members].mean()) / 2)
         return members
 
-    def _log_ratio(self, traffic_rows: ArrayLike, eval_rows: ArrayLike) -> Floats:
-        """The log likelihood ratio of a blind spot with these counts to no difference at all."""
-        traffic, items = np.asarray(traffic_rows, float), np.asarray(eval_rows, float)
-        all_traffic, all_items = self._sizes
-        blind = all_items / (all_items + BLIND_RATIO * all_traffic)
-        inside = _log_likelihood(traffic, items, most=blind)
-        outside = _log_likelihood(all_traffic - traffic, all_items - items)
-        ratio = inside + outside - _log_likelihood(all_traffic, all_items)
-        return np.where(traffic * all_items > items * all_traffic, ratio, np.minimum(ratio, 0))
+
+def log_ratio(
+    traffic_rows: ArrayLike, eval_rows: ArrayLike, all_traffic: float, all_items: float
+) -> Floats:
+    """The log likelihood ratio of a blind spot with these counts to no difference at all."""
+    traffic, items = np.asarray(traffic_rows, float), np.asarray(eval_rows, float)
+    blind = all_items / (all_items + BLIND_RATIO * all_traffic)
+    inside = _log_likelihood(traffic, items, most=blind)
+    outside = _log_likelihood(all_traffic - traffic, all_items - items)
+    ratio = inside + outside - _log_likelihood(np.asarray(all_traffic), np.asarray(all_items))
+    return np.where(traffic * all_items > items * all_traffic, ratio, np.minimum(ratio, 0))
 
 
 def _log_likelihood(traffic: Floats, items: Floats, most: float = 1) -> Floats:

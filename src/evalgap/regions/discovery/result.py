@@ -1,6 +1,9 @@
 """What discovery returns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+
+import polars as pl
 
 from evalgap.regions.discovery.lexical import Mask
 from evalgap.stats.interval import Integers, Interval
@@ -19,7 +22,7 @@ class Spot:
 
 @dataclass(frozen=True)
 class Discovery:
-    # Region 0 is everything else, and region i is spots[i - 1].
+    # Region i is spots[i - 1], region BORDER is near some spot, and region 0 is everything else.
     spots: tuple[Spot, ...]
     eval_regions: Integers
     traffic_regions: Integers
@@ -33,3 +36,5 @@ class Discovery:
     # Passages, such as a system prompt, that most of the traffic has and the eval lacks. They were
     # ignored so that other spots could show, but the eval says nothing of their effect.
     untested_boilerplate: tuple[str, ...]
+    # The regions of any other texts, if the rules need no embeddings. It can be pickled.
+    place: Callable[[pl.Series], Integers] | None

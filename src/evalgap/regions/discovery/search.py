@@ -1,25 +1,34 @@
 """From two columns of text to confirmed blind spots and every row's region."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
 from evalgap.errors import InputError
+from evalgap.progress import progress
 from evalgap.regions.discovery import describe
+from evalgap.regions.discovery.boilerplate import find_boilerplate
+from evalgap.regions.discovery.clusters import CLUSTERS, cluster_rule, lacking_clusters
 from evalgap.regions.discovery.confirm import confirm, smallest_share
 from evalgap.regions.discovery.embedder import DEFAULT_EMBEDDER, Embedder
 from evalgap.regions.discovery.fitting import Candidates, Embed, fit, no_vectors
 from evalgap.regions.discovery.lexical import Mask, Matrix
 from evalgap.regions.discovery.measure import measure
 from evalgap.regions.discovery.result import Discovery, Spot
+from evalgap.regions.discovery.rules import BORDER, Rule, unit_length
 from evalgap.regions.discovery.split import Sample, draw_sample
 from evalgap.stats.interval import Integers, tail_level
 
 # Beyond this many rows only the proposing ones are embedded, and the rules read words alone.
 MOST_EMBEDDED = 10_000
 NEARLY_ALL_TRAFFIC = 0.95
-# The part of the error rate that is spent on telling templates and pasted messages from copies.
-FAMILY_SHARE = 0.1
+MOST_CLUSTERED = 5_000
+# Parts of the error rate: for telling templates and pasted messages from copies, for clusters, and
+# for proposed regions.
+FAMILY_SHARE, CLUSTER_SHARE, PROPOSAL_SHARE = 0.1, 0.2, 0.7
 
 
 def discover(
@@ -44,49 +53,86 @@ def discover(
     given = _given_vectors(eval_vectors, traffic_vectors, eval_size, len(traffic_texts))
     conversations = None if traffic_groups is None else _numbered(traffic_groups)
     sample = draw_sample(texts, eval_size, conversations, FAMILY_SHARE * (1 - confidence), seed)
-    level = (1 - FAMILY_SHARE) * (1 - confidence)
+    level = PROPOSAL_SHARE * (1 - confidence)
     proposers = sample.proposers()
     smallest = smallest_share(sample, level) if min(map(len, proposers)) else None
+    if smallest is None:
+        nowhere = np.zeros(len(texts), np.int64)
+        sides = nowhere[:eval_size], nowhere[eval_size:]
+        return Discovery((), *sides, sample.held_out, False, None, (), None)
 
-    regions = np.zeros(len(texts), np.int64)
-    spots: tuple[Spot, ...] = ()
-    untested: tuple[str, ...] = ()
-    unlike = False
-    if smallest is not None:
-        embed_all = given is not None or len(texts) <= MOST_EMBEDDED
-        candidates = fit(texts, proposers, given or _from_model(embedder), embed_all=embed_all)
-        regions, unlike = _confirmed_regions(texts, sample, candidates, level)
-        untested = candidates.boilerplate.only_in_traffic
-        # The items that measure ε also chose what to report, so all the choices share its level.
-        choices = 2 ** len(candidates.rules) if unlike else len(candidates.rules)
-        shares = measure(sample, regions, conversations, tail_level(confidence), choices)
-        spots = tuple(
-            Spot(*_described(texts, eval_size, sample, regions == region, candidates), *both)
+    embed_all = given is not None or len(texts) <= MOST_EMBEDDED
+    candidates = fit(texts, proposers, given or _from_model(embedder), embed_all=embed_all)
+    proposed = candidates.rules
+    with progress("Testing regions", len(sample.rows)) as advance:
+        sampled = candidates.regions(texts, sample.rows, advance).clip(0)
+    confirmed = confirm(sample, sampled, len(proposed), level)
+    free = ~np.isin(sampled, confirmed)
+    clusters = _cluster_rules(
+        texts, sample, candidates, free, CLUSTER_SHARE * (1 - confidence), seed
+    )
+    kept = replace(candidates, rules=[proposed[region - 1] for region in confirmed] + clusters)
+    with progress("Placing rows in regions", len(texts)) as advance:
+        by_rule = kept.regions(texts, np.arange(len(texts)), advance)
+    tested = sample.rows[sample.confirms & ~sample.in_eval]
+    numbers, unlike = _spot_numbers(by_rule[tested], len(kept.rules))
+    regions = numbers[by_rule]
+
+    # The items that measure ε also chose what to report, so all the choices share its level.
+    choices = 2 ** len(proposed) + (CLUSTERS if clusters else 0)
+    shares = measure(sample, regions, conversations, tail_level(confidence), choices)
+    return Discovery(
+        spots=tuple(
+            Spot(*_described(texts, eval_size, sample, regions == region, kept), *both)
             for region, both in enumerate(shares, start=1)
-        )
-    of_eval, of_traffic = regions[:eval_size], regions[eval_size:]
-    return Discovery(spots, of_eval, of_traffic, sample.held_out, unlike, smallest, untested)
+        ),
+        eval_regions=regions[:eval_size],
+        traffic_regions=regions[eval_size:],
+        held_out=sample.held_out,
+        eval_resembles_nothing=unlike,
+        smallest_share=smallest,
+        untested_boilerplate=kept.boilerplate.only_in_traffic,
+        place=None if kept.centre.size else partial(_place, kept, numbers),
+    )
 
 
-def _confirmed_regions(
-    texts: pl.Series, sample: Sample, candidates: Candidates, level: float
-) -> tuple[Integers, bool]:
-    """Every row's region, and whether the spots hold nearly all traffic and so became one."""
-    regions = np.full(len(texts), -1)
-    tested = sample.rows[sample.confirms]
-    regions[tested] = candidates.regions(texts, tested)
-    confirmed = confirm(sample, regions[sample.rows], len(candidates.rules), level)
-    if not confirmed:
-        return np.zeros_like(regions), False
-    of_traffic = regions[sample.rows[sample.confirms & ~sample.in_eval]]
-    unlike = bool(np.isin(of_traffic, confirmed).mean() >= NEARLY_ALL_TRAFFIC)
-    sizes = np.bincount(of_traffic)
-    numbers = np.zeros(len(candidates.rules) + 1, np.int64)
-    for number, region in enumerate(sorted(confirmed, key=lambda each: -sizes[each]), start=1):
-        numbers[region] = 1 if unlike else number
-    rest = np.flatnonzero(regions < 0)
-    regions[rest] = candidates.regions(texts, rest)
-    return numbers[regions], unlike
+def _cluster_rules(
+    texts: pl.Series, sample: Sample, candidates: Candidates, free: Mask, level: float, seed: int
+) -> list[Rule]:
+    """Rules for what the eval lacks among the `free` rows: all, unless a spot is confirmed."""
+    places = sample.speakers(texts)
+    places = places[free[places]][:MOST_CLUSTERED]
+    if not (candidates.centre.size and len(places)):
+        return []
+    rows = sample.rows[places]
+    whole = texts.gather(rows)
+    own = candidates.boilerplate.remove(whole)
+    # Boilerplate was found knowing the sides. Clusters are tested only if that made no difference.
+    if not own.equals(find_boilerplate(whole, whole).remove(whole)):
+        return []
+    vectors = unit_length(candidates.embed(rows, own))
+    in_eval, in_traffic = (
+        np.isin(sample.families[places], sample.families[side])
+        for side in (sample.in_eval, ~sample.in_eval)
+    )
+    centred, words = unit_length(vectors - candidates.centre), len(candidates.vocabulary.columns)
+    return [
+        cluster_rule(centred, members, words)
+        for members in lacking_clusters(vectors, in_eval, in_traffic, level, seed)
+    ]
+
+
+def _spot_numbers(of_traffic: Integers, rules: int) -> tuple[Integers, bool]:
+    """Each rule's spot, the largest first, and whether they hold nearly all and so became one."""
+    sizes = np.bincount(of_traffic.clip(0), minlength=rules + 1)[1:]
+    unlike = bool(sizes.sum() >= NEARLY_ALL_TRAFFIC * len(of_traffic))
+    ranks = np.argsort(np.argsort(-sizes, kind="stable")) + 1
+    spots = np.where(sizes > 0, 1 if unlike else ranks, BORDER)
+    return np.concatenate([[0], spots, [BORDER]]), unlike
+
+
+def _place(candidates: Candidates, numbers: Integers, texts: pl.Series) -> Integers:
+    return numbers[candidates.regions(texts.fill_null(""), np.arange(len(texts)))]
 
 
 def _described(

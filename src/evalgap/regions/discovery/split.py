@@ -33,6 +33,11 @@ class Sample:
         """The proposing eval rows and traffic rows: one from each family on each side."""
         return self._one_each(self.in_eval)[:MOST_PROPOSING_EVAL], self._one_each(~self.in_eval)
 
+    def speakers(self, texts: pl.Series) -> Integers:
+        """The place of one row from each family. The texts alone decide which, and their order."""
+        order = np.argsort(texts.gather(self.rows).hash().to_numpy(), kind="stable")
+        return order[np.sort(np.unique(self.families[order], return_index=True)[1])]
+
     def _one_each(self, side: Mask) -> Integers:
         places = np.flatnonzero(side & ~self.confirms)
         firsts = np.unique(self.families[places], return_index=True)[1]
