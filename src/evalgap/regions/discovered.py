@@ -80,7 +80,7 @@ def discovered_partition(
         ),
         examples={
             number: rows["text"]
-            .gather(spot.examples)
+            .gather(list(spot.examples))
             .fill_null("")
             .str.slice(0, EXAMPLE_LENGTH)
             .to_list()

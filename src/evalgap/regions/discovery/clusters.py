@@ -76,9 +76,9 @@ def _walks(vectors: Matrix, count: int) -> Integers:
     size = len(vectors)
     blocks = np.split(vectors, range(ROWS_AT_ONCE, size, ROWS_AT_ONCE))
     linked = np.concatenate([largest(block @ vectors.T, LINKS) for block in blocks])
-    links = _incidence(linked, size)
-    links += links.T
-    degrees = links.sum(axis=1)[:, None]
+    one_way = _incidence(linked, size)
+    links: Sparse = csr_array(one_way + one_way.T)
+    degrees = links @ np.ones((size, 1), np.float32)
     chances = np.eye(size, min(CENTRES, size), dtype=np.float32)
     orders = []
     for steps in range(1, max(WALK_LENGTHS) + 1):
