@@ -23,11 +23,11 @@ from evalgap.regions.discovery.propose import log_ratio
 from evalgap.regions.discovery.rules import Rule, unit_length
 from evalgap.stats.interval import Floats, Integers
 
-LINKS = 8
-CENTRES = 250
-WALK_LENGTHS = (6, 24)
+LINKS = 12
+CENTRES = 400
+STEPS = 10
 SIZES = np.round(30 * 1.25 ** np.arange(13)).astype(np.int64)
-CLUSTERS = CENTRES * len(WALK_LENGTHS) * len(SIZES)
+CLUSTERS = CENTRES * len(SIZES)
 SHUFFLES = 999
 ROWS_AT_ONCE = 500
 
@@ -69,7 +69,7 @@ def cluster_rule(vectors: Matrix, members: Mask, words: int) -> Rule:
 
 
 def _walks(vectors: Matrix, count: int) -> Integers:
-    """For each centre and length, the rows whose random walks most often end at the centre.
+    """For each centre, the rows whose random walks most often end at the centre.
 
     A walk steps between nearest neighbours, so it fills a cluster of any shape before it leaves.
     """
@@ -80,12 +80,9 @@ def _walks(vectors: Matrix, count: int) -> Integers:
     links: Sparse = csr_array(one_way + one_way.T)
     degrees = links @ np.ones((size, 1), np.float32)
     chances = np.eye(size, min(CENTRES, size), dtype=np.float32)
-    orders = []
-    for steps in range(1, max(WALK_LENGTHS) + 1):
+    for _ in range(STEPS):
         chances = links @ chances / degrees
-        if steps in WALK_LENGTHS:
-            orders.append(largest(chances.T, count))
-    return np.concatenate(orders)
+    return largest(chances.T, count)
 
 
 def _threshold(

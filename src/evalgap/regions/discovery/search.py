@@ -28,7 +28,7 @@ NEARLY_ALL_TRAFFIC = 0.95
 MOST_CLUSTERED = 5_000
 # Parts of the error rate: for telling templates and pasted messages from copies, for clusters, and
 # for proposed regions.
-FAMILY_SHARE, CLUSTER_SHARE, PROPOSAL_SHARE = 0.1, 0.2, 0.7
+FAMILY_SHARE, CLUSTER_SHARE, PROPOSAL_SHARE = 0.05, 0.35, 0.6
 
 
 def discover(
