@@ -79,10 +79,10 @@ def test_topping_up_a_sheet_as_advised_settles_it(run):
     line = "audit narrow.parquet --traffic traffic.jsonl --max-risk 1% --labels "
     assert "still blank" in run(line + "sheet.csv").prose
     label("sheet.csv")
-    assert run(run(line + "sheet.csv").out.splitlines()[-1].removeprefix("  evalgap")).status == 0
+    drawn = run(run(line + "sheet.csv").out.splitlines()[-1].removeprefix("  evalgap"))
     label("sheet-2.csv")
-    settled = run(line + "sheet-2.csv")
-    assert settled.status == 0
+    settled = run(drawn.out.splitlines()[-1].removeprefix("  evalgap"))
+    assert settled.out.startswith("CERTIFIED")
     assert "certified at most 5% of the time" in settled.prose
 
 
@@ -111,11 +111,13 @@ def test_users_text_stays_text(run):
 
 
 def test_a_sheet_or_an_input_is_never_overwritten(run):
+    run("sample traffic.jsonl -o sheet.csv")
     Path("sheet.csv").write_text("days of work")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert "sheet.csv already exists" in run("sample traffic.jsonl -o sheet.csv").err
     line = "audit eval.csv --traffic traffic.jsonl --by topic --regions-out ./traffic.jsonl"
     assert "one of the inputs" in run(line).err
+    assert "belongs to a draw" in run(line.replace("./traffic.jsonl", "sheet.csv")).err
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
@@ -150,7 +152,7 @@ def test_a_sheet_saved_under_another_name_finds_its_design(run):
             "audit eval.csv --traffic traffic.jsonl --by topic --regions-out no/out.csv",
             "Cannot write",
         ),
-        ("sample traffic.jsonl -o out.csv --score text", "no numbers in the column 'text'"),
+        ("sample traffic.jsonl -o out.csv --score text", "record 1: 'text' is 'question a'"),
         ("sample traffic.jsonl -o out.csv -n 0", "-n is 0"),
         ("sample traffic.jsonl -o out.xlsx", "End the name with .csv"),
         ("sample eval.csv -o out.jsonl", "has no prompts"),
@@ -207,3 +209,11 @@ def test_help_needs_no_heavy_library_and_any_terminal_will_do():
     assert helped.returncode == 0
     assert "numpy" not in helped.stderr
     assert "polars" not in helped.stderr
+
+
+def test_a_renamed_sheet_that_favoured_rows_is_no_random_sample(run):
+    run("sample traffic.jsonl -o sheet.csv --score score")
+    Path("sheet.csv").rename("done.csv")
+    assert (
+        "Leave out --random-sample" in run("audit eval.csv --labels done.csv --random-sample").err
+    )

@@ -13,6 +13,8 @@ from evalgap.errors import InputError, quote, quote_some
 PLACE = "__place"
 # In a log, records with the same text in this column are one item, whatever their ids.
 REPEAT_OF = "__repeat_of"
+# In a subject column: this row's task ran in one way alone, so every choice includes it.
+ONLY_SETUP = "only"
 
 
 def plain_name(name: str) -> str:
@@ -36,6 +38,8 @@ class Table:
     subjects: tuple[str, ...] = ("model",)
     # What the user should hear about the file, such as that the run was interrupted.
     notes: tuple[str, ...] = ()
+    # Items that the run is known to have had, and for which there is no row, not even an empty one.
+    absent: int = 0
 
     @cached_property
     def columns(self) -> dict[str, tuple[pl.Expr, pl.DataType]]:

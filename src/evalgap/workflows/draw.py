@@ -10,7 +10,7 @@ import polars as pl
 from evalgap.errors import InputError, quote
 from evalgap.files import atomic
 from evalgap.readers.columns import Columns
-from evalgap.readers.design import Design, design_path
+from evalgap.readers.design import SUFFIX, Design, design_path
 from evalgap.readers.formats import Source, read_tables
 from evalgap.readers.labels import read_drawn_labels
 from evalgap.readers.sheet import write_prompts, write_sheet
@@ -31,6 +31,8 @@ class Draw(Displayed):
     # The traffic rows that no earlier round drew.
     new_rows: pl.DataFrame = field(repr=False)
     notes: tuple[str, ...] = ()
+    # The models whose replies earlier rounds showed.
+    earlier_models: tuple[str, ...] = ()
 
     def estimate(self, filled_sheet: Source, confidence: Rate = 0.95) -> Bound:
         """The deployment's failure rate, from the sheet with its `failed` column filled in."""
@@ -47,7 +49,7 @@ class Draw(Displayed):
             if holds_prompts(path):
                 self._check_can_be_rerun()
                 write_prompts(self.new_rows, design_path(path).name, scratch)
-                design = design.model_copy(update={"models": []})
+                design = design.model_copy(update={"models": list(self.earlier_models)})
             else:
                 write_sheet(self.sheet, scratch)
             # The design lands first: a sheet without one could be labelled in vain.
@@ -96,3 +98,9 @@ def check_is_new(path: Path) -> None:
             f"{taken} already exists, and labels may depend on it. It is left as it is: choose "
             "another name."
         )
+
+
+def check_is_no_sheet(output: Path) -> None:
+    is_drawn = output.suffix.lower() != ".html" and design_path(output).exists()
+    if output.exists() and (is_drawn or output.name.endswith(SUFFIX)):
+        raise InputError(f"{output} belongs to a draw, and would be lost. Choose another name.")
