@@ -26,9 +26,9 @@ from evalgap.stats.interval import Integers, tail_level
 MOST_EMBEDDED = 10_000
 NEARLY_ALL_TRAFFIC = 0.95
 MOST_CLUSTERED = 5_000
-# Parts of the error rate: for telling templates and pasted messages from copies, for clusters, and
-# for proposed regions.
-FAMILY_SHARE, CLUSTER_SHARE, PROPOSAL_SHARE = 0.05, 0.35, 0.6
+# Parts of the error rate: for telling templates and pasted messages from copies, and for clusters.
+# Proposed regions get the rest.
+FAMILY_SHARE, CLUSTER_SHARE = 0.05, 0.35
 
 
 def discover(
@@ -53,7 +53,9 @@ def discover(
     given = _given_vectors(eval_vectors, traffic_vectors, eval_size, len(traffic_texts))
     conversations = None if traffic_groups is None else _numbered(traffic_groups)
     sample = draw_sample(texts, eval_size, conversations, FAMILY_SHARE * (1 - confidence), seed)
-    level = PROPOSAL_SHARE * (1 - confidence)
+    embed_all = given is not None or (embedder != "none" and len(texts) <= MOST_EMBEDDED)
+    cluster_level = CLUSTER_SHARE * (1 - confidence) if embed_all else 0
+    level = (1 - FAMILY_SHARE) * (1 - confidence) - cluster_level
     proposers = sample.proposers()
     smallest = smallest_share(sample, level) if min(map(len, proposers)) else None
     if smallest is None:
@@ -61,16 +63,13 @@ def discover(
         sides = nowhere[:eval_size], nowhere[eval_size:]
         return Discovery((), *sides, sample.held_out, False, None, (), None)
 
-    embed_all = given is not None or len(texts) <= MOST_EMBEDDED
     candidates = fit(texts, proposers, given or _from_model(embedder), embed_all=embed_all)
     proposed = candidates.rules
     with progress("Testing regions", len(sample.rows)) as advance:
         sampled = candidates.regions(texts, sample.rows, advance).clip(0)
     confirmed = confirm(sample, sampled, len(proposed), level)
     free = ~np.isin(sampled, confirmed)
-    clusters = _cluster_rules(
-        texts, sample, candidates, free, CLUSTER_SHARE * (1 - confidence), seed
-    )
+    clusters = _cluster_rules(texts, sample, candidates, free, cluster_level, seed)
     kept = replace(candidates, rules=[proposed[region - 1] for region in confirmed] + clusters)
     with progress("Placing rows in regions", len(texts)) as advance:
         by_rule = kept.regions(texts, np.arange(len(texts)), advance)
