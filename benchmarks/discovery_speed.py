@@ -18,9 +18,10 @@ SYSTEM_PROMPT = " ".join(f"Rule {n}: answer the customer's question with care." 
 
 
 def build(traffic_rows, prefix):
-    inside = pl.col("domain") == "banking"
+    # A spot that is easy to find, since rows are placed only if there is one.
+    inside = pl.col("domain") == "credit_cards"
     usual, unusual = where("clinc150", ~inside), where("clinc150", inside)
-    case = plant("topic", "banking", 0.05, usual, unusual, seed=0, traffic_rows=traffic_rows)
+    case = plant("topic", "credit_cards", 0.1, usual, unusual, seed=0, traffic_rows=traffic_rows)
     texts = pl.concat([case.eval_texts, case.traffic_texts])
     # A number makes every row distinct, so that nothing is saved on repeats.
     numbers = pl.Series(np.random.default_rng(0).permutation(len(texts))).cast(pl.String)
