@@ -24,8 +24,8 @@ if __name__ == "__main__":
             rows = str(millions * 10**6)
             subprocess.run([sys.executable, writer, folder, "traffic.parquet", rows], check=True)
             for title, line in COMMANDS.items():
-                seconds, peak = measure([EVALGAP, *line.split()], folder, repeats=1)
-                remote = [EVALGAP, *line.split(), "--scheduler", cluster.scheduler_address]
-                on_dask = measure(remote, folder, repeats=1)[0]
+                here = [EVALGAP, *line.split()]
+                remote = [*here, "--scheduler", cluster.scheduler_address]
+                (seconds, peak), (on_dask, _) = measure([here, remote], folder, repeats=1)
                 figures = f"{seconds:.1f} s | {peak:,.0f} MB | {on_dask:.1f} s"
                 print(f"| {title} | {millions} million | {figures} |", flush=True)

@@ -31,7 +31,7 @@ def whole_commands(folder, peers_python):
     subprocess.run([sys.executable, writer, folder, "traffic.jsonl", "1000000"], check=True)
     print(f"traffic.jsonl is {Path(folder, 'traffic.jsonl').stat().st_size / 1e6:.0f} MB")
     audit = "audit eval.csv --traffic traffic.jsonl --by topic --max-risk 7%"
-    for title, command in {
+    commands = {
         "--help": [EVALGAP, "--help"],
         "plan": [EVALGAP, *["plan", "--eval-rate", "0.001", "--deploy-rate", "0.5"]],
         "audit, eval alone": [EVALGAP, "audit", "eval.csv"],
@@ -44,8 +44,9 @@ def whole_commands(folder, peers_python):
             *["sample", "traffic.jsonl", "-n", "1000", "--score", "score", "-o", "{}.csv"],
         ],
         "pandas with ppi-python": [Path(peers_python).absolute(), "-c", PEER],
-    }.items():
-        print("| {} | {:.2f} s | {:,.0f} MB |".format(title, *measure(command, folder)), flush=True)
+    }
+    for title, figures in zip(commands, measure(commands.values(), folder, 7), strict=True):
+        print("| {} | {:.2f} s | {:,.0f} MB |".format(title, *figures))
 
 
 def in_memory():

@@ -18,7 +18,7 @@ def upper_percent(rate: float) -> str:
 
 
 def lower_percent(rate: float) -> str:
-    return percent(rate, ROUND_FLOOR)
+    return percent(rate if rate >= 1e-5 else 0, ROUND_FLOOR)
 
 
 def percent_range(lower: float, upper: float) -> str:

@@ -16,12 +16,16 @@ RUN = """
 import sys
 from inspect_ai import Task, eval
 from inspect_ai.dataset import Sample
+from inspect_ai.model import ModelOutput, ModelUsage, get_model
 from inspect_ai.scorer import includes, stderr
 from evalgap.inspect_ai import exact_interval
 
 samples = [Sample(f"question {n}", target="never said") for n in range(10)]
 task = Task(samples, scorer=includes(), metrics=[stderr(), exact_interval()], epochs=3)
-[log] = eval(task, model="mockllm/model", log_dir=sys.argv[1], display="none")
+# With a usage given, the mock needs no tokenizer from the network.
+reply = ModelOutput.from_content("mockllm", "a reply").model_copy(update={"usage": ModelUsage()})
+model = get_model("mockllm/model", custom_outputs=lambda *_: reply)
+[log] = eval(task, model=model, log_dir=sys.argv[1], display="none")
 found = {name: m.value for score in log.results.scores for name, m in score.metrics.items()}
 print(found["stderr"], found["exact_lower"], found["exact_upper"])
 """

@@ -72,6 +72,8 @@ def test_workbooks(tmp_path):
 
 def test_an_empty_row_in_a_single_column_is_a_missing_score(tmp_path):
     assert summary(tmp_path, b"failed\n0\n\n0,5\n").unscored == 1
+    (tmp_path / "traffic").write_text("text\nstop; go\n")
+    assert evalgap.sample(tmp_path / "traffic").sheet["text"].to_list() == ["stop; go"]
 
 
 def test_rows_sorted_above_their_header_are_not_taken_for_a_title(tmp_path):

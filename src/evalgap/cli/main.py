@@ -19,6 +19,8 @@ def main() -> None:
         traceback.print_exc()
         print("evalgap met an internal error. This is not a verdict.", file=sys.stderr)
         status = INTERNAL_ERROR
+    # Nothing is gained by collecting garbage on the way out.
+    gc.freeze()
     sys.exit(status)
 
 

@@ -12,7 +12,7 @@ from evalgap.errors import InputError, quote
 from evalgap.readers.columns import ScoreTerm, Unit
 
 SUFFIX = ".design.json"
-_NOT_ALPHANUMERIC = bytes(byte for byte in range(256) if not bytes([byte]).isalnum())
+_NOT_ALPHANUMERIC = bytes(byte for byte in range(255) if not bytes([byte]).isalnum())
 
 
 class _Stored(BaseModel):
@@ -112,7 +112,7 @@ def checksums(rows: pl.DataFrame, column: str) -> list[int]:
         texts = [f"{score or 0:.2e}" for score in rows[column].cast(pl.Float32).to_list()]
     else:
         texts = rows[column].cast(pl.String).fill_null("").str.normalize().to_list()
-    return [zlib.crc32(text.encode().translate(None, b" \t\r\n")) for text in texts]
+    return [zlib.crc32(plain) for plain in _without(b" \t\r\n", texts)]
 
 
 def loose_checksums(texts: Iterable[str | None]) -> list[int]:
@@ -120,5 +120,11 @@ def loose_checksums(texts: Iterable[str | None]) -> list[int]:
 
     0 where there is no letter, since a spreadsheet may rewrite a number.
     """
-    kept = ((text or "")[:1000].encode().translate(None, _NOT_ALPHANUMERIC) for text in texts)
+    kept = _without(_NOT_ALPHANUMERIC, [(text or "")[:1000] for text in texts])
     return [0 if plain.isdigit() else zlib.crc32(plain.lower()) for plain in kept]
+
+
+def _without(unwanted: bytes, texts: list[str]) -> list[bytes]:
+    """Done in one call, with a byte that UTF-8 never has between the texts."""
+    joined = b"\xff".join(map(str.encode, texts))
+    return joined.translate(None, unwanted).split(b"\xff") if texts else []

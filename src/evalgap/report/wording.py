@@ -119,8 +119,9 @@ def no_blind_spots(report: AuditReport) -> str:
         return "No region is clearly more common in traffic than in the eval."
     smallest = percent(report.search.smallest_share, digits=2)
     return (
-        f"No blind spot was found in the text. One of about {smallest} of traffic could have been. "
-        "A trigger that leaves no trace in the text cannot be found."
+        f"No blind spot was found in the text. At best, one of {smallest} of traffic could have "
+        "been, and a broad topic needs 5% or more. A trigger that leaves no trace in the text "
+        "cannot be found."
     )
 
 

@@ -8,7 +8,7 @@ from evalgap.errors import quote
 from evalgap.figures import counted, exact_percent, percent, round_up, upper_percent
 from evalgap.readers.design import Design
 from evalgap.stats.allocation import SAFE_FLOOR
-from evalgap.stats.budget import MOST_LABELS, items_to_settle, labels_to_settle
+from evalgap.stats.budget import MOST_LABELS, items_to_match, items_to_settle, labels_to_settle
 from evalgap.stats.interval import Integers, binomial_upper
 from evalgap.workflows.audit_report import Advice, LabelsSummary, Region, Verdict
 from evalgap.workflows.bound import Bound
@@ -64,7 +64,11 @@ class Adviser:
             return None
         sizes, means = partition.eval_counts, np.nan_to_num(region_means(partition, "high"))
         most = MOST_ITEMS_PER_LABEL * labels
-        return items_to_settle(sizes, means, rate, partition.sample, limit, self.level, most)
+        items = items_to_settle(sizes, means, rate, partition.sample, limit, self.level, most)
+        if items is None or not partition.search:
+            return items
+        # A few items in a spot found in the text could be strays, and would not count.
+        return np.maximum(items, items_to_match(sizes, partition.sample.shares, sizes.sum()))
 
     @property
     def _likely_rate(self) -> float:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from evalgap.errors import InputError
 from evalgap.progress import progress
+from evalgap.readers.links import linked_groups
 from evalgap.regions.discovery import describe
 from evalgap.regions.discovery.boilerplate import find_boilerplate
 from evalgap.regions.discovery.clusters import CLUSTERS, cluster_rule, lacking_clusters
@@ -51,7 +52,9 @@ def discover(
     eval_size = len(eval_texts)
     texts = pl.concat([side.cast(pl.String).fill_null("") for side in (eval_texts, traffic_texts)])
     given = _given_vectors(eval_vectors, traffic_vectors, eval_size, len(traffic_texts))
-    conversations = None if traffic_groups is None else _numbered(traffic_groups)
+    conversations = (
+        None if traffic_groups is None else linked_groups([traffic_groups], len(traffic_groups))
+    )
     sample = draw_sample(texts, eval_size, conversations, FAMILY_SHARE * (1 - confidence), seed)
     embed_all = given is not None or (embedder != "none" and len(texts) <= MOST_EMBEDDED)
     cluster_level = CLUSTER_SHARE * (1 - confidence) if embed_all else 0
@@ -142,13 +145,6 @@ def _described(
     own, others = (candidates.boilerplate.remove(texts.gather(rows)) for rows in (inside, outside))
     examples = inside[describe.typical(own)] - eval_size
     return describe.name(own, others), tuple(examples.tolist())
-
-
-def _numbered(groups: pl.Series) -> Integers:
-    """Conversations numbered from 0. A row without one is its own."""
-    frame = groups.to_frame("group").with_row_index("row")
-    first = pl.when(pl.col("group").is_null()).then("row").otherwise(pl.min("row").over("group"))
-    return frame.select(first.rank("dense").cast(pl.Int64) - 1).to_series().to_numpy()
 
 
 def _from_model(name: str) -> Embed:
