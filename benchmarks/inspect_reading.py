@@ -20,6 +20,7 @@ RUNS = 3
 def make_log(folder, samples):
     from inspect_ai import Task, eval
     from inspect_ai.dataset import Sample
+    from inspect_ai.model import ModelOutput, ModelUsage, get_model
     from inspect_ai.scorer import includes
 
     rng = random.Random(0)
@@ -32,7 +33,11 @@ def make_log(folder, samples):
         )
         for _ in range(samples)
     ]
-    eval(Task(dataset, scorer=includes()), "mockllm/model", log_dir=str(folder), display="none")
+    # With a usage given, the mock needs no tokenizer from the network.
+    reply = ModelOutput.from_content("mockllm", "Default output")
+    reply.usage = ModelUsage()
+    model = get_model("mockllm/model", custom_outputs=lambda *_: reply)
+    eval(Task(dataset, scorer=includes()), model, log_dir=str(folder), display="none")
 
 
 def with_inspect():

@@ -28,10 +28,14 @@ Result = TypeVar("Result")
 @dataclass(frozen=True)
 class Traffic:
     tables: list[Table]
-    # Columns: row (from 0), id, and where known text, reply, history, conversation, time, model,
-    # region and score.
-    rows: pl.LazyFrame
+    # Columns, where known: id, text, reply, history, conversation, time, model, region and score.
+    unnumbered: pl.LazyFrame
     columns: Columns
+
+    @cached_property
+    def rows(self) -> pl.LazyFrame:
+        """With `row`, from 0, and an id for every row."""
+        return _numbered(self.unnumbered)
 
     @property
     def name(self) -> str:
@@ -50,7 +54,7 @@ class Traffic:
 
     @cached_property
     def size(self) -> int:
-        size: int = self._collect(self.rows.select(pl.len()), "streaming").item()
+        size: int = self._collect(self.unnumbered.select(pl.len()), "streaming").item()
         if not size:
             raise InputError(f"{self.name} has no rows of traffic. Check the step that wrote it.")
         return size
@@ -116,7 +120,10 @@ class Traffic:
             done = 0
             if self.columns.scheduler:
                 starts = range(0, self.size, PART_ROWS)
-                parts = [query(self.rows.slice(start, PART_ROWS)) for start in starts]
+                # Sliced after numbering, each part would read all the rows before it.
+                parts = [
+                    query(_numbered(self.unnumbered.slice(at, PART_ROWS), at)) for at in starts
+                ]
                 results = chain.from_iterable(
                     map_on_cluster(self.columns.scheduler, partial(_whole_part, run), parts)
                 )
@@ -177,11 +184,11 @@ def read_traffic(tables: list[Table], columns: Columns) -> Traffic:
     columns = replace(columns, traffic_where={**shared, **columns.traffic_where})
     tables = pick_rows(tables, columns.traffic_where, "--traffic-where")
     parts = [_standard_columns(table, columns) for table in tables]
-    rows = _numbered(pl.concat(parts, how="diagonal_relaxed"))
+    rows = pl.concat(parts, how="diagonal_relaxed")
     if columns.unit == "conversation":
         if "conversation" not in rows.collect_schema():
             raise missing_column(tables, USUAL_NAMES["conversation"][0], "--conversation")
-        rows = _numbered(whole_conversations(rows))
+        rows = whole_conversations(_numbered(rows))
     keep = len(tables) == 1 and tables[0].worth_keeping and not columns.scheduler
     if keep or columns.unit == "conversation":
         with reading(tables):
@@ -196,7 +203,7 @@ def read_traffic(tables: list[Table], columns: Columns) -> Traffic:
 
 
 def _is_all_null(traffic: Traffic, column: str) -> bool:
-    return traffic.collect(traffic.rows.select(column).drop_nulls().head(1)).is_empty()
+    return traffic.collect(traffic.unnumbered.select(column).drop_nulls().head(1)).is_empty()
 
 
 def _standard_columns(table: Table, columns: Columns) -> pl.LazyFrame:
@@ -219,8 +226,8 @@ def _standard_columns(table: Table, columns: Columns) -> pl.LazyFrame:
     return table.rows.select(**wanted or {"blank": pl.first().is_null()})
 
 
-def _numbered(rows: pl.LazyFrame) -> pl.LazyFrame:
-    rows = rows.with_row_index("row").with_columns(pl.col("row").cast(pl.Int64))
+def _numbered(rows: pl.LazyFrame, first: int = 0) -> pl.LazyFrame:
+    rows = rows.with_row_index("row").with_columns(pl.col("row").cast(pl.Int64) + first)
     kind = rows.collect_schema().get("id")
     number = pl.col("row") + 1
     if kind is None:
