@@ -84,7 +84,9 @@ class Adviser:
     @property
     def _guess(self) -> str:
         source = (
-            "as seen so far" if self.headline.basis in ("labels", "probe") else "as in the eval"
+            "as seen so far"
+            if self.headline.basis in ("labels", "probe")
+            else "as the eval suggests"
         )
         return f"If about {percent(self._likely_rate, digits=2)} fail, {source},"
 
