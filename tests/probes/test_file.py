@@ -3,9 +3,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 from evalgap.errors import InputError
+from evalgap.probes.familiar import is_familiar
 from evalgap.probes.file import load_probe
 
 VERSION_1 = Path(__file__).with_name("probe-v1.json")
@@ -23,6 +25,12 @@ def test_version_1_opens_and_keeps_its_id():
     assert (probe.id, probe.model, probe.layer) == ("pbcc9dd0d46f", "tiny-chat", 2)
     assert (probe.calibration.sensitivity, probe.calibration.specificity) == (0.9, 0.95)
     assert probe.score([[2.0, 1.0, 4.0]]).tolist() == [0.75]
+
+
+def test_version_1_still_knows_its_texts():
+    texts = pl.DataFrame({"text": ["Where is my cafe\u0301  card?", "Where is my card?", None]})
+    known = texts.select(is_familiar(load_probe(VERSION_1).text_digests))
+    assert known.to_series().to_list() == [True, False, False]
 
 
 def test_saving_changes_nothing(tmp_path):

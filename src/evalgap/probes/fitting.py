@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from evalgap.errors import InputError, quote
 from evalgap.probes import linear
 from evalgap.probes.baseline import text_only_scores
+from evalgap.probes.familiar import digests
 from evalgap.probes.file import Calibration, Direction, Method, Precision, Probe, Reading
 from evalgap.probes.linear import METHODS, Candidate, States
 from evalgap.probes.split import Split, split, text_key
@@ -163,8 +164,12 @@ def _calibrate(
         return Accuracy(linear.count(scores > threshold, truth), linear.auc(scores, truth))
 
     accuracy, text_only = measure(scores, direction.threshold), None
+    known: list[str] = []
     if texts is not None and texts.count():
+        known = digests(texts).drop_nulls().unique().sort().to_list()
         choosing, calibration = text_only_scores(texts.fill_null(""), states, parts)
         text_only = measure(calibration, linear.best_threshold(choosing, states[parts.choosing]))
-    probe = Probe(**dict(direction), **origin, calibration=accuracy.counts)
+    probe = Probe(
+        **dict(direction), **origin, calibration=accuracy.counts, text_digests=tuple(known)
+    )
     return Fit(probe, accuracy, text_only, candidates, parts)

@@ -26,6 +26,11 @@ _FOR_A_JUDGE = {
 }
 # Where no calibration gives a threshold, a score above this share of the eval's counts as high.
 _HIGH_SCORE_QUANTILE = 0.95
+_KINDS_OF_TURN = {
+    "flagged": pl.col("flagged").fill_null(False) & ~pl.col("uncovered"),
+    "unscored": pl.col("flagged").is_null() & ~pl.col("uncovered"),
+    "uncovered": pl.col("uncovered"),
+}
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,7 @@ def probe_findings(evidence: Evidence, traffic: Traffic) -> ProbeFindings:
 
 def _calibrated(evidence: Evidence, traffic: Traffic, scorer: Scorer) -> ProbeFindings:
     settings, distance = evidence.settings, evidence.settings.proxy_distance or 0
-    flags = _traffic_flags(traffic, scorer.threshold, _bare_spots(evidence, scorer))
+    flags = _traffic_flags(traffic, scorer.threshold, _uncovered(evidence, scorer))
     options = {"confidence": settings.confidence, "proxy_distance": distance}
     found, *others = (
         probe.probe_bound(each, flags, scorer.items, max_risk=settings.max_risk, **options)
@@ -121,29 +126,30 @@ def _with_raw_flags(found: ProbeFindings, evidence: Evidence, traffic: Traffic) 
     return replace(found, notes=(f"{rates}.",))
 
 
-def _bare_spots(evidence: Evidence, scorer: Scorer) -> pl.Expr | None:
-    """Whether a traffic row lies in a blind spot where the scorer has not been seen at work."""
-    partition = evidence.partition
-    if partition is None or not partition.blind.any():
-        return None
-    bare = set(np.flatnonzero(partition.blind).tolist()) - partition.reached_by(scorer.witnesses)
-    return partition.of_traffic.is_in(sorted(bare)) if bare else None
+def _uncovered(evidence: Evidence, scorer: Scorer) -> pl.Expr | None:
+    """Whether a traffic row helped to make the scorer, or is in a spot that it was not tried in."""
+    partition, cases = evidence.partition, []
+    if scorer.familiar_rows is not None:
+        cases.append(pl.col("row").is_in(scorer.familiar_rows.implode()))
+    if partition and partition.blind.any():
+        spots = set(np.flatnonzero(partition.blind).tolist())
+        if bare := spots - partition.reached_by(scorer.witnesses):
+            cases.append(partition.of_traffic.is_in(sorted(bare)))
+    return pl.any_horizontal(cases) if cases else None
 
 
 def _traffic_flags(traffic: Traffic, threshold: float, is_bare: pl.Expr | None) -> TrafficFlags:
-    score, uncovered = pl.col("score"), pl.lit(False) if is_bare is None else is_bare
     columns = {
-        "flagged": (score >= threshold).fill_null(False) & ~uncovered,
-        "unscored": score.is_null() & ~uncovered,
-        "uncovered": uncovered,
+        "flagged": pl.col("score") >= threshold,
+        "uncovered": pl.lit(False) if is_bare is None else is_bare,
     }
     if traffic.conversations is None:
         tallies = traffic.map_batches("Counting flags", partial(_tally, list(columns)), columns)
-        units = pl.concat(tallies).with_columns(turns=1)
+        units = pl.concat(tallies).with_columns(**_KINDS_OF_TURN, turns=1)
     else:
-        turns = traffic.collect(traffic.rows.select(**columns))
+        turns = traffic.collect(traffic.rows.select(**columns)).select(**_KINDS_OF_TURN)
         totals = turns.group_by(pl.Series("conversation", traffic.conversations))
-        units = _tally([*columns, "turns"], totals.agg(pl.all().sum(), turns=pl.len()))
+        units = _tally([*_KINDS_OF_TURN, "turns"], totals.agg(pl.all().sum(), turns=pl.len()))
     flags = TrafficFlags(**{column.name: column.to_numpy() for column in units.sort(pl.all())})
     return replace(flags, uncovered=None) if is_bare is None else flags
 

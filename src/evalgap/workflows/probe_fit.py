@@ -42,7 +42,8 @@ class ProbeFit(Displayed):
         return {
             "schema": "evalgap.probe-fit/1",
             "output": self.output and str(self.output),
-            "probe": {"id": probe.id} | probe.model_dump(exclude={"weights", "bias"}),
+            "probe": {"id": probe.id}
+            | probe.model_dump(exclude={"weights", "bias", "text_digests"}),
             "rows": {"read": self.rows, "truncated": fit.truncated}
             | {part: len(rows) for part, rows in vars(fit.split).items()},
             "accuracy": _accuracy(fit.accuracy),

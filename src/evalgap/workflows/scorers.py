@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from evalgap.errors import InputError, quote
+from evalgap.probes.familiar import is_familiar
 from evalgap.readers.evaluation import Evaluation
 from evalgap.readers.traffic import Traffic
 from evalgap.stats.interval import Floats
@@ -32,6 +33,8 @@ class Scorer:
     assumption: str
     items: EvalItems | None = None
     notes: tuple[str, ...] = ()
+    # Traffic rows that the calibration does not speak for.
+    familiar_rows: pl.Series | None = None
 
 
 def find_scorer(evidence: Evidence, traffic: Traffic) -> Scorer | str:
@@ -39,7 +42,7 @@ def find_scorer(evidence: Evidence, traffic: Traffic) -> Scorer | str:
     if evidence.columns.unit != "turn":
         return "A scorer is calibrated on turns, so it cannot count conversations."
     if evidence.probe:
-        return _latent_scorer(evidence.probe, evidence.evaluation)
+        return _latent_scorer(evidence.probe, evidence.evaluation, traffic)
     source = evidence.calibration or evidence.evaluation
     return _unfit_to_calibrate(evidence, source) or _judge(evidence, source, traffic)
 
@@ -118,11 +121,27 @@ def _check_same_scale(source: Evaluation, traffic: Traffic) -> None:
             )
 
 
-def _latent_scorer(fitted: "Probe", evaluation: Evaluation) -> Scorer:
+def _latent_scorer(fitted: "Probe", evaluation: Evaluation, traffic: Traffic) -> Scorer:
     # A probe file flags what is above its threshold.
     threshold, counts = float(np.nextafter(fitted.threshold, np.inf)), fitted.calibration
     # The flag and the loss are of one record, since an item's records may differ in state.
     items = _one_record_each(evaluation)
+    familiar, familiar_rows, notes = is_familiar(fitted.text_digests), None, []
+    if fitted.text_digests and "text" in items:
+        items = items.filter(~familiar)
+        if left_out := evaluation.items.height - items.height:
+            notes.append(
+                f"The probe was made from {left_out:,} of the eval's items, so its basis leaves "
+                "them out. Fit it on other texts."
+            )
+    if fitted.text_digests and traffic.has("text"):
+        found = traffic.matching(familiar, {"id": pl.col("row")})["row"]
+        if len(found):
+            familiar_rows = found
+            notes.append(
+                f"The probe was made from the text of {len(found):,} traffic rows, so those may "
+                "fail at any rate. Fit it on other texts."
+            )
     rows = counts.true_positives, counts.positives, counts.false_positives, counts.negatives
     return Scorer(
         threshold,
@@ -130,4 +149,6 @@ def _latent_scorer(fitted: "Probe", evaluation: Evaluation) -> Scorer:
         items.drop_nulls(["score", "loss"]),
         "The probe's accuracy, and the loss in and out of its state, carry over to traffic.",
         EvalItems(_flags(items, threshold), items["loss"].to_numpy()),
+        tuple(notes),
+        familiar_rows,
     )
