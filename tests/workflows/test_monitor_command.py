@@ -12,7 +12,10 @@ import polars as pl
 
 from evalgap.workflows.monitor import monitor
 
+# A background job hands down an ignored SIGINT.
 LAUNCH = """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
 from evalgap.cli import main
 from evalgap.readers import stream_bytes
 stream_bytes.BLOCK_BYTES = 4096
