@@ -213,3 +213,19 @@ def test_flags_come_from_a_score_and_a_threshold():
         monitor(frame, 0.1, score="judge")
     with pytest.raises(InputError, match="--failed NAME"):
         monitor(frame, 0.1)
+
+
+@pytest.mark.parametrize("outcome", ["failed", "passed"])
+def test_a_header_that_appending_repeats_is_no_outcome(tmp_path, outcome):
+    path = tmp_path / "appended.csv"
+    path.write_text(f",{outcome}\n0,0\n1,1\n\ufeff,{outcome}\n2,1\n3,0\n" * 50, encoding="utf-8")
+    for found in (monitor(path, 0.5), monitor([path], 0.5)):
+        assert (found.rows, found.rate) == (200, 0.5)
+    path.write_text(f"{outcome}\n0\n" * 2)
+    with pytest.raises(InputError, match=r"row 3.*the header again"):
+        monitor(path, 0.5)
+
+
+def test_a_failure_counts_even_with_an_error_beside_it():
+    rows = pl.DataFrame({"failed": [1, 0] * 50, "error": "wrong answer"})
+    assert monitor(rows, 0.01).alarm

@@ -113,6 +113,11 @@ def _as_losses(values: pl.Series, places: pl.Series, table: Table, outcome: Outc
     losses = scores if outcome.one_is_failure else 1 - scores
     if scores.null_count() > values.null_count():
         typed = cells.words(values)
+        if len(table.columns) == 1:
+            refuse(
+                values.cast(pl.String) == outcome.column,
+                "That may be the header again. Delete the row, or write outcomes as 1 and 0.",
+            )
         verdicts = typed.replace_strict(_VERDICT_WORDS, default=None, return_dtype=pl.Float64)
         losses = losses.fill_null(verdicts)
         refuse(

@@ -15,6 +15,7 @@ from evalgap.readers.table import PLACE, Table, plain_name
 
 DELIMITERS = ",;\t|"
 MOST_TITLE_ROWS = 30
+_BYTE_ORDER_MARK = "\ufeff"
 
 
 def read_delimited(file: File, header_names: Sequence[str]) -> Table:
@@ -123,15 +124,20 @@ def _table(name: str, header: Sequence[str], body: Sequence[Sequence[str]], firs
         columns[title] = pl.Series(values, dtype=pl.String)
     if not columns:
         raise InputError(f"{name} has no header in its first row. Add one that names the columns.")
-    return Table(name, _without_empty_rows(pl.LazyFrame(columns), first).collect().lazy())
+    return Table(name, _data_rows(pl.LazyFrame(columns), header, first).collect().lazy())
 
 
-def _without_empty_rows(rows: pl.LazyFrame, first: int) -> pl.LazyFrame:
-    numbered = rows.with_row_index(PLACE, first)
-    if rows.collect_schema().len() == 1:
+def _data_rows(rows: pl.LazyFrame, header: Sequence[str], first: int) -> pl.LazyFrame:
+    """Without empty rows, and the headers that appending to a file or joining files repeats."""
+    numbered, names = rows.with_row_index(PLACE, first), rows.collect_schema().names()
+    if len(names) == 1:
         # Here an empty row is a missing value, which must not vanish.
         return numbered
-    return numbered.filter(pl.any_horizontal(pl.exclude(PLACE).str.contains(r"\S")))
+    is_header = pl.all_horizontal(
+        pl.nth(at).fill_null("").is_in([title, _BYTE_ORDER_MARK + title])
+        for at, title in enumerate(header, 1)
+    )
+    return numbered.filter(pl.any_horizontal(pl.exclude(PLACE).str.contains(r"\S")), ~is_header)
 
 
 def _scan_large(file: File) -> Table:
@@ -148,5 +154,5 @@ def _scan_large(file: File) -> Table:
 
     rows = pl.scan_csv(file.content, separator=delimiter, infer_schema=False, glob=False)
     with Table(file.name, rows, find_fault=find_fault).reading():
-        rows = _without_empty_rows(rows, 2)
+        rows = _data_rows(rows, rows.collect_schema().names(), 2)
     return Table(file.name, rows, find_fault=find_fault, worth_keeping=file.size < 512 * MIB)

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from evalgap.errors import InputError
+from evalgap.readers import cells
 from evalgap.readers.columns import Columns
 from evalgap.readers.json_table import read_json_table
 from evalgap.readers.losses import Outcome, choose_outcomes, read_losses
@@ -40,13 +41,20 @@ def losses_of(table: Table, outcome: Outcome, columns: Columns) -> Floats:
     """NaN where a row is unscored. A JSON record may lack the field altogether."""
     if (column := table.find(outcome.column)) is None:
         return np.full(table.collect({}).height, np.nan)
-    losses = read_losses(table, replace(outcome, column=column))
-    if columns.score and (fractions := losses.is_between(0, 1, closed="none")).any():
-        raise table.error_at(
-            table.collect({})[PLACE][fractions.arg_true()[0]],
-            "the score is neither 0 nor 1. Say from which score a row is flagged with --threshold.",
-        )
+    if columns.score and outcome.threshold is None:
+        _check_flags(table, column)
+    losses = read_losses(table, replace(outcome, column=column), errors_void_failures=False)
     return losses.to_numpy()
+
+
+def _check_flags(table: Table, column: str) -> None:
+    graded = table.collect({"graded": ~cells.number(table, column).is_in([0.0, 1.0])})
+    for place in graded.filter("graded")[PLACE]:
+        raise table.error_at(
+            place,
+            "the score is neither 0 nor 1. Say from which score a row is flagged with --threshold, "
+            "or name a column of flags, such as probe_flag.",
+        )
 
 
 class Lines:
