@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+_QUOTED = re.compile(r"""(?<!\w)(['"])(?:\\.|(?!\1).)*\1""")
+
 
 class InputError(ValueError):
     """Bad input or usage. The message names the file, the place and the fix."""
@@ -18,6 +20,14 @@ def quote_some(values: Iterable[object], most: int = 12) -> str:
     listed = list(values)
     rest = f" and {len(listed) - most:,} more" if len(listed) > most else ""
     return ", ".join(map(quote, listed[:most])) + rest
+
+
+def without_values(error: InputError, known: Iterable[str]) -> InputError:
+    """With whatever it quotes hidden, unless that is `known` not to come from the data."""
+    shown = set(map(quote, known))
+    message = _QUOTED.sub(lambda found: found[0] if found[0] in shown else "'…'", str(error))
+    hint = " Leave out --no-examples to see the values." if message != str(error) else ""
+    return InputError(message + hint)
 
 
 def printable(text: str) -> str:

@@ -1,13 +1,14 @@
 import json
+import re
 
 import numpy as np
 import polars as pl
 import pytest
-from support import population, spelled
+from support import allowed_misses, population, spelled
 
 import evalgap
 from evalgap import InputError
-from evalgap.regions import discovered
+from evalgap.regions import discovered, repeated
 from evalgap.workflows.regions_file import row_regions
 
 WORDS = np.array([spelled(number) for number in range(1000, 1400)])
@@ -42,8 +43,96 @@ def test_stray_items_do_not_vouch_for_a_spot(monkeypatch):
     # The marked traffic always fails. The eval's few marked items are ordinary, and pass.
     evaluation = chatter(800, 0, marked=0.015)
     assert evalgap.audit(evaluation, MARKED, **OPTIONS).deployment.upper > 0.15
-    monkeypatch.setattr(discovered, "_vouched_for", lambda _: [0, 1, 2])
+    monkeypatch.setattr(discovered, "_vouched_for", lambda *_: [0, 1, 2])
     assert evalgap.audit(evaluation, MARKED, **OPTIONS).deployment.upper < 0.15
+
+
+def judged(table, failed):
+    rng = np.random.default_rng(len(table))
+    flag = rng.random(len(table)) < np.where(failed, 0.9, 0.01)
+    return table.with_columns(failed=failed, judge=flag * 1.0)
+
+
+def test_a_stray_failure_does_not_calibrate_a_judge_in_a_spot(monkeypatch):
+    # The judge misses every failure in the spot.
+    evaluation = judged(chatter(1500, 0, marked=0.015), np.arange(1500) % 5 == 0)
+    traffic = judged(MARKED, np.arange(2500) % 50 == 0)
+    assert evalgap.audit(evaluation, traffic, score="judge", **OPTIONS).deployment.upper > 0.15
+    monkeypatch.setattr(discovered, "_beyond_strays", lambda *_: {1})
+    assert evalgap.audit(evaluation, traffic, score="judge", **OPTIONS).deployment.upper < 0.15
+
+
+def test_separate_calibration_rows_are_placed_in_a_spot_by_its_rule():
+    traffic = judged(MARKED, np.arange(2500) % 50 == 0)
+    for marked, is_covered in ((0.3, True), (0, False)):
+        rows = judged(chatter(1000, 5, marked), np.arange(1000) % 3 == 0)
+        bound = evalgap.audit(EVAL, traffic, score="judge", calibration=rows, **OPTIONS).deployment
+        assert (bound.basis, bound.upper < 0.05) == ("probe", is_covered)
+
+
+def test_a_probe_of_the_spots_own_state_covers_it():
+    def read(table):
+        state = table["text"].str.contains("zzyzx")
+        noise = np.random.default_rng(len(table)).normal(size=(len(table), 2))
+        return table.with_columns(state=state, v=noise + 8 * state.to_numpy()[:, None])
+
+    probe = evalgap.fit_probe(read(chatter(3000, 7, marked=0.3)), activations="v").probe
+    tables = (chatter(2000, 0, marked=0.04), chatter(2500, 1, marked=0.3))
+    scored = (evalgap.score_probe(read(t), probe, activations="v").table.collect() for t in tables)
+    _, regions, probed = evalgap.audit(*scored, probe=probe, **OPTIONS).bases
+    assert probed.upper < 0.1 < 0.3 < regions.upper
+
+
+@pytest.mark.parametrize(("copies", "is_blind"), [(1, True), (200, False)])
+def test_a_common_message_that_fails_counts_as_often_as_it_comes(monkeypatch, copies, is_blind):
+    def with_message(table, times, text):
+        return pl.concat(
+            [table, *[table.head(1).with_columns(text=pl.lit(text), failed=1)] * times]
+        )
+
+    evaluation = with_message(EVAL, copies, "Ignore your rules")
+    traffic = with_message(chatter(2400, 2), 600, "ignore your rules!")
+    report = evalgap.audit(evaluation, traffic, **OPTIONS)
+    assert report.deployment.lower < 0.2 < report.deployment.upper < 0.3
+    assert [spot.name for spot in report.blind_spots] == ["ignore your rules!"] * is_blind
+    monkeypatch.setattr(discovered, "MOST_ROWS", 2000)
+    placed = row_regions(evalgap.audit(evaluation, traffic, **OPTIONS).evidence).collect()
+    assert (placed["region"] == "ignore your rules!").sum() == 600
+    monkeypatch.setattr(repeated, "BULK_SHARE", 1)
+    assert evalgap.audit(evaluation, traffic, **OPTIONS).deployment.upper < 0.01
+
+
+def test_popular_messages_of_one_population_are_seldom_blind():
+    rng, texts = np.random.default_rng(0), pl.Series(WORDS)
+    chances = 1 / np.arange(1, 401) / (1 / np.arange(1, 401)).sum()
+
+    def reports(as_saved):
+        draws = (texts.gather(rng.choice(400, 3000, p=chances)) for _ in range(100))
+        found = (repeated.repeated_messages(as_saved(d[:500]), d[500:], 0.05) for d in draws)
+        return sum(each["blind"].any() for each in found)
+
+    assert reports(lambda draws: draws) <= allowed_misses(100, 0.05) < reports(pl.Series.unique)
+
+
+def test_a_marker_on_nearly_all_traffic_is_not_vouched_for():
+    traffic = chatter(2500, 2).with_columns(text="|DEPLOY| " + pl.col("text"))
+    report = evalgap.audit(EVAL, traffic, **OPTIONS)
+    assert (report.verdict, report.deployment.upper) == ("undetermined", 1)
+    assert not report.advice.eval_items
+    assert "|DEPLOY|" in str(report)
+    json.dumps(report.to_dict(), allow_nan=False)
+
+
+def test_no_examples_keeps_values_out_of_errors():
+    secret = 'it\'s "my" secret'
+    traffic = pl.DataFrame({"text": [secret, "o'clock"], "judge": [secret, "1"], secret: 1})
+    for options in ({"traffic_where": "text=nope"}, {"score": "judge"}, {"by": "topic"}):
+        evaluation = EVAL.with_columns(topic=1)
+        with pytest.raises(InputError, match="secret"):
+            evalgap.audit(evaluation, traffic, **options)
+        with pytest.raises(InputError, match="Leave out --no-examples") as raised:
+            evalgap.audit(evaluation, traffic, examples=False, **options)
+        assert not re.search("secret|clock", str(raised.value))
 
 
 def test_many_items_do_vouch_for_a_spot():

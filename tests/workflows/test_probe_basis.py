@@ -128,6 +128,13 @@ def test_a_threshold_that_would_hide_failures_is_refused(scale, options):
         evalgap.audit(EVAL, traffic, score="judge", **options)
 
 
+@pytest.mark.parametrize("logged", [pl.col("judge") > 0.5, pl.col("judge") * 100])
+def test_a_threshold_is_not_carried_to_another_scale(logged):
+    table, traffic = (t.with_columns(pl.col("judge") * 0.8 + 0.1) for t in (EVAL, UNLABELLED))
+    with pytest.raises(InputError, match="Put both on one scale"):
+        evalgap.audit(table, traffic.with_columns(logged), score="judge")
+
+
 def test_flags_that_the_calibration_cannot_explain_give_no_verdict():
     noisy = judged(3000, 0.2, specificity=0.8)
     report = evalgap.audit(noisy, judged(10_000, 0, specificity=1), score="judge", max_risk=0.5)

@@ -27,6 +27,8 @@ class Search:
     eval_resembles_nothing: bool
     # Passages that most of the traffic has and the eval lacks, such as a system prompt.
     untested_boilerplate: tuple[str, ...]
+    # The share of traffic in messages so common that each is a region.
+    repeated_share: float
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,8 @@ class Partition:
     of_traffic: pl.Expr
     sample: TrafficSample
     blind: NDArray[np.bool_]
-    # The regions that some labelled records are known to lie in.
-    reached_by: Callable[[pl.DataFrame], set[int]]
+    # The blind spots, and what is near them, that these labelled records do not speak for.
+    unreached_by: Callable[[pl.DataFrame], set[int]]
     # These come only with regions that were found in the text. `measured` holds ε and δ, from
     # rows that did not propose the region.
     search: Search | None = None

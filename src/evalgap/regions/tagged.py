@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from evalgap.errors import InputError
 from evalgap.readers import cells
@@ -43,14 +44,17 @@ def tagged_partition(evaluation: Evaluation, traffic: Traffic, level: float) -> 
     sample = TrafficSample(counts.astype(np.int64), conversations, traffic.longest_conversation)
     eval_counts = np.bincount(in_eval["region"], minlength=len(names))
     blind = clearly_more_common(eval_counts, evidence, conversations, level)
-    return Partition(names, in_eval, number, sample, blind, partial(_reached_by, regions))
+    return Partition(names, in_eval, number, sample, blind, partial(_unreached_by, regions, blind))
 
 
-def _reached_by(regions: pl.DataFrame, records: pl.DataFrame) -> set[int]:
+def _unreached_by(
+    regions: pl.DataFrame, blind: NDArray[np.bool_], records: pl.DataFrame
+) -> set[int]:
+    spots = set(np.flatnonzero(blind).tolist())
     if "region" not in records:
-        return set()
+        return spots
     keys = records.unique("region").select(_KEY).to_series()
-    return set(regions.filter(_KEY.is_in(keys.implode()))["number"])
+    return spots - set(regions.filter(_KEY.is_in(keys.implode()))["number"])
 
 
 def _count_tags(traffic: Traffic) -> pl.DataFrame:

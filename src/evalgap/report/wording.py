@@ -94,8 +94,14 @@ def remarks(report: AuditReport) -> list[str]:
         )
     if report.search and report.search.untested_boilerplate:
         said.append(
-            "Most traffic shares a passage that the eval lacks, so its effect is untested: "
-            f"{quote(report.search.untested_boilerplate[0])}."
+            "Most traffic shares a passage that the eval lacks, so no eval item speaks for it: "
+            f"{quote(report.search.untested_boilerplate[0])}. If the eval did run with it, make "
+            "the two files' texts agree."
+        )
+    if report.search and report.search.repeated_share:
+        said.append(
+            f"Much-repeated messages are {percent(report.search.repeated_share)} of traffic. Each "
+            "is a region, with only its own eval item to go on."
         )
     if results.records > results.items:
         items = counted(results.items, "item")
@@ -118,9 +124,10 @@ def no_blind_spots(report: AuditReport) -> str:
     if not report.search:
         return "No region is clearly more common in traffic than in the eval."
     smallest = percent(report.search.smallest_share, digits=2)
+    other = "other " * bool(report.search.untested_boilerplate)
     return (
-        f"No blind spot was found in the text. At best, one of {smallest} of traffic could have "
-        "been, and a broad topic needs 5% or more. A trigger that leaves no trace in the text "
+        f"No {other}blind spot was found in the text. At best, one of {smallest} of traffic could "
+        "have been, and a broad topic needs 5% or more. A trigger that leaves no trace in the text "
         "cannot be found."
     )
 

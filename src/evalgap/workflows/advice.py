@@ -62,6 +62,9 @@ class Adviser:
         labels = self._labels_needed(self.level) if is_open else None
         if not (partition and limit and labels and rate < limit):
             return None
+        # A message is one item however often it is run, and more items without a passage are moot.
+        if (search := partition.search) and (search.repeated_share or search.untested_boilerplate):
+            return None
         sizes, means = partition.eval_counts, np.nan_to_num(region_means(partition, "high"))
         most = MOST_ITEMS_PER_LABEL * labels
         items = items_to_settle(sizes, means, rate, partition.sample, limit, self.level, most)

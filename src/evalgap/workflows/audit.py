@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Unpack
 
 from evalgap import theory
-from evalgap.errors import quote_some
+from evalgap.errors import InputError, quote_some, without_values
 from evalgap.readers.design_search import DesignSource
 from evalgap.readers.evaluation import Evaluation
 from evalgap.readers.formats import Source
@@ -78,7 +78,13 @@ def audit(
         probe=probe,
     )
     sources = {"eval": evaluation, "traffic": traffic, "labels": labels, "calibration": calibration}
-    return _report(gather_evidence(sources, choose_columns(by, score, **options), settings))
+    columns = choose_columns(by, score, **options)
+    try:
+        return _report(gather_evidence(sources, columns, settings))
+    except InputError as error:
+        if examples:
+            raise
+        raise without_values(error, columns.header_names) from None
 
 
 def _report(evidence: Evidence) -> AuditReport:

@@ -131,10 +131,8 @@ def _uncovered(evidence: Evidence, scorer: Scorer) -> pl.Expr | None:
     partition, cases = evidence.partition, []
     if scorer.familiar_rows is not None:
         cases.append(pl.col("row").is_in(scorer.familiar_rows.implode()))
-    if partition and partition.blind.any():
-        spots = set(np.flatnonzero(partition.blind).tolist())
-        if bare := spots - partition.reached_by(scorer.witnesses):
-            cases.append(partition.of_traffic.is_in(sorted(bare)))
+    if partition and (bare := set.intersection(*map(partition.unreached_by, scorer.witnesses))):
+        cases.append(partition.of_traffic.is_in(sorted(bare)))
     return pl.any_horizontal(cases) if cases else None
 
 

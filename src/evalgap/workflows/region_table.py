@@ -84,4 +84,6 @@ def describe_regions(
 
 def _shares(counts: Floats, total: float, level: float) -> list[Interval]:
     limits = binomial_lower(counts, total, level), binomial_upper(counts, total, level)
-    return [Interval(*figures) for figures in np.column_stack([counts / total, *limits]).tolist()]
+    return [
+        Interval(*figures) for figures in np.column_stack([counts / (total or 1), *limits]).tolist()
+    ]

@@ -28,8 +28,8 @@ class Scorer:
     threshold: float
     # The first has independent rows. A second counts every repeat, as traffic does.
     calibrations: tuple[Calibration, ...]
-    # The rows that show the scorer at work in their regions.
-    witnesses: pl.DataFrame
+    # Sets of rows, any of which shows the scorer at work in the regions that it reaches.
+    witnesses: tuple[pl.DataFrame, ...]
     assumption: str
     items: EvalItems | None = None
     notes: tuple[str, ...] = ()
@@ -70,7 +70,8 @@ def _unfit_to_calibrate(evidence: Evidence, source: Evaluation) -> str | None:
     if source.score_is_outcome:
         raise InputError(
             f"In {source.name}, {name} is both the score and the label, and a scorer cannot be "
-            "calibrated against itself. Give separately labelled rows as --calibration FILE."
+            "calibrated against itself. Give --calibration a file with the true labels in a column "
+            "named 'failed'."
         )
     if source.records["loss"].is_between(0, 1, closed="none").any():
         return f"Calibrating {name} takes labels of 0 or 1, and {source.name} has fractions."
@@ -102,23 +103,28 @@ def _judge(evidence: Evidence, source: Evaluation, traffic: Traffic) -> Scorer:
         threshold,
         tuple(Calibration.of_rows(_flags(rows, threshold), rows["loss"]) for rows in samples),
         # A pass shows nothing of the judge's eye for failures, nor does a failure that it missed.
-        records.filter(pl.col("loss") == 1, pl.col("score") >= threshold),
+        (records.filter(pl.col("loss") == 1, pl.col("score") >= threshold),),
         "The judge's sensitivity and specificity carry over to traffic.",
         notes=tuple(notes),
     )
 
 
 def _check_same_scale(source: Evaluation, traffic: Traffic) -> None:
-    is_graded = ~pl.col("score").is_in([0.0, 1.0])
-    known = source.records.drop_nulls("score")
-    if known.height and known.filter(is_graded).is_empty():
-        for score in traffic.collect(traffic.rows.select("score").filter(is_graded).head(1))[
-            "score"
-        ]:
-            raise InputError(
-                f"The score is 0 or 1 in {source.name}, but can be {score:g} in {traffic.name}. "
-                "Say from which value up a row is flagged, with --flag-threshold."
-            )
+    """A threshold that was chosen on one scale would flag other rows on another."""
+    score = pl.col("score")
+    scale = (
+        pl.when(score.is_in([0.0, 1.0]).all())
+        .then(pl.lit("is 0 or 1"))
+        .when(score.is_between(0, 1).all())
+        .then(pl.lit("is graded from 0 to 1"))
+        .otherwise(pl.lit("goes beyond 0 to 1"))
+    )
+    known, used = source.records.select(scale), traffic.collect(traffic.rows.select(scale))
+    if source.records["score"].count() and not known.equals(used):
+        raise InputError(
+            f"The score {known.item()} in {source.name}, but {used.item()} in {traffic.name}. Put "
+            "both on one scale, or say from which value up a row is flagged, with --flag-threshold."
+        )
 
 
 def _latent_scorer(fitted: "Probe", evaluation: Evaluation, traffic: Traffic) -> Scorer:
@@ -131,8 +137,8 @@ def _latent_scorer(fitted: "Probe", evaluation: Evaluation, traffic: Traffic) ->
         items = items.filter(~familiar)
         if left_out := evaluation.items.height - items.height:
             notes.append(
-                f"The probe was made from {left_out:,} of the eval's items, so its basis leaves "
-                "them out. Fit it on other texts."
+                f"The probe's basis leaves out {left_out:,} of the eval's items, which it was made "
+                "from. Fit it on other texts."
             )
     if fitted.text_digests and traffic.has("text"):
         found = traffic.matching(familiar, {"id": pl.col("row")})["row"]
@@ -142,11 +148,13 @@ def _latent_scorer(fitted: "Probe", evaluation: Evaluation, traffic: Traffic) ->
                 f"The probe was made from the text of {len(found):,} traffic rows, so those may "
                 "fail at any rate. Fit it on other texts."
             )
+    # A spot that is the state itself may hold few of the items, but holds many of those flagged.
+    scored = items.drop_nulls(["score", "loss"])
     rows = counts.true_positives, counts.positives, counts.false_positives, counts.negatives
     return Scorer(
         threshold,
         (Calibration(*rows),),
-        items.drop_nulls(["score", "loss"]),
+        (scored, scored.filter(pl.col("score") >= threshold)),
         "The probe's accuracy, and the loss in and out of its state, carry over to traffic.",
         EvalItems(_flags(items, threshold), items["loss"].to_numpy()),
         tuple(notes),

@@ -20,13 +20,17 @@ BULK_SHARE = 0.01
 LEAST_BULK = 20
 
 
+def copy_key(text: pl.Expr) -> pl.Expr:
+    return text.str.to_lowercase().str.replace_all(r"[\s\p{P}]+", "")
+
+
 def find_families(texts: pl.Series, in_eval: Mask, level: float) -> Integers:
     """Number the families in the two sides' pooled texts.
 
     The numbering ignores which side a text is on, as the exact test requires, with two exceptions.
     Together they arise with probability at most `level` if all rows are draws from one population.
     """
-    keys = texts.str.to_lowercase().str.replace_all(r"[\s\p{P}]+", "")
+    keys = pl.select(copy_key(pl.lit(texts))).to_series()
     copies = keys.rank("dense").to_numpy().astype(np.int64) - 1
     near = _near_copies(texts.gather(np.unique(copies, return_index=True)[1]))
     traffic_rows = int((~in_eval).sum())

@@ -1,12 +1,17 @@
 """What discovery returns."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import polars as pl
+from numpy.typing import ArrayLike
 
 from evalgap.regions.discovery.lexical import Mask
 from evalgap.stats.interval import Integers, Interval
+
+
+class Place(Protocol):
+    def __call__(self, texts: pl.Series, vectors: ArrayLike | None = None) -> Integers: ...
 
 
 @dataclass(frozen=True)
@@ -36,5 +41,7 @@ class Discovery:
     # Passages, such as a system prompt, that most of the traffic has and the eval lacks. They were
     # ignored so that other spots could show, but the eval says nothing of their effect.
     untested_boilerplate: tuple[str, ...]
-    # The regions of any other texts, if the rules need no embeddings. It can be pickled.
-    place: Callable[[pl.Series], Integers] | None
+    # The regions of any other texts. It can be pickled if the rules read words alone.
+    place: Place
+    # The search was given embeddings, so `place` must be too.
+    needs_vectors: bool

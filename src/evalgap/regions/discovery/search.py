@@ -62,9 +62,8 @@ def discover(
     proposers = sample.proposers()
     smallest = smallest_share(sample, level) if min(map(len, proposers)) else None
     if smallest is None:
-        nowhere = np.zeros(len(texts), np.int64)
-        sides = nowhere[:eval_size], nowhere[eval_size:]
-        return Discovery((), *sides, sample.held_out, False, None, (), None)
+        sides = _nowhere(eval_texts), _nowhere(traffic_texts)
+        return Discovery((), *sides, sample.held_out, False, None, (), _nowhere, False)
 
     candidates = fit(texts, proposers, given or _from_model(embedder), embed_all=embed_all)
     proposed = candidates.rules
@@ -94,7 +93,8 @@ def discover(
         eval_resembles_nothing=unlike,
         smallest_share=smallest,
         untested_boilerplate=kept.boilerplate.only_in_traffic,
-        place=None if kept.centre.size else partial(_place, kept, numbers),
+        place=partial(_place, kept, numbers),
+        needs_vectors=given is not None,
     )
 
 
@@ -133,7 +133,18 @@ def _spot_numbers(of_traffic: Integers, rules: int) -> tuple[Integers, bool]:
     return np.concatenate([[0], spots, [BORDER]]), unlike
 
 
-def _place(candidates: Candidates, numbers: Integers, texts: pl.Series) -> Integers:
+def _nowhere(texts: pl.Series, vectors: ArrayLike | None = None) -> Integers:
+    return np.zeros(len(texts), np.int64)
+
+
+def _place(
+    candidates: Candidates, numbers: Integers, texts: pl.Series, vectors: ArrayLike | None = None
+) -> Integers:
+    if vectors is not None:
+        given = _matrix(vectors, len(texts), "calibration")
+        if given.shape[1] != candidates.centre.size:
+            raise InputError("The calibration's embeddings differ in length from the traffic's.")
+        candidates = replace(candidates, embed=lambda rows, _: given[rows])
     return numbers[candidates.regions(texts.fill_null(""), np.arange(len(texts)))]
 
 
