@@ -2,7 +2,9 @@
 
 import gzip
 import io
+import uuid
 
+import pandas as pd
 import polars as pl
 import pytest
 import xlsxwriter
@@ -11,7 +13,7 @@ from hypothesis import strategies as st
 
 import evalgap
 from evalgap import InputError
-from evalgap.readers import sources
+from evalgap.readers import sources, spreadsheet
 from evalgap.readers.sources import File
 from evalgap.readers.spreadsheet import read_delimited
 
@@ -127,3 +129,49 @@ def test_a_field_that_starts_late_in_a_large_file_is_seen(tmp_path, monkeypatch)
     monkeypatch.setattr(sources, "MOST_HAND_SAVED_BYTES", 0)
     late = b'{"failed":0,"conversation_id":"one"}\n'
     assert summary(tmp_path, b'{"failed":0}\n' * 3000 + late * 40_000).items == 3001
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('id\ttext\tfailed\n1\t"Hi\t0\n2\tbomb\t1\n3\ta 15"\t0\n', "line 2: a quote mark here"),
+        ('id,text,failed\n1,"Hi,0\n2,bomb,1\n3,a 15",0\n', "up to line 4"),
+        ("id,text,failed\n1,a,0\n2,b,0\nTotal,,0\n\n", "row 4: this looks like a summary"),
+    ],
+)
+def test_rows_are_neither_swallowed_nor_made_up(tmp_path, content, cause):
+    with pytest.raises(InputError, match=cause):
+        summary(tmp_path, content.encode())
+
+
+def test_a_cell_of_several_lines_with_commas_is_still_one(tmp_path):
+    (tmp_path / "eval").write_text('id,text,failed\n1,"Well, yes\n2,b",1\n2,"a, b",1\n')
+    assert evalgap.audit(tmp_path / "eval").eval.rate == 1
+
+
+@pytest.mark.parametrize("way", ["utf-16", "title"])
+def test_a_large_file_that_a_person_saved_is_read_or_refused_by_cause(tmp_path, monkeypatch, way):
+    clean = summary(tmp_path, CLEAN.encode())
+    monkeypatch.setattr(sources, "MOST_HAND_SAVED_BYTES", 10)
+    assert summary(tmp_path, SAVED[way]) == clean
+    monkeypatch.setattr(spreadsheet, "MOST_BYTES_WITH_A_TITLE", 20)
+    with pytest.raises(InputError, match="with the header on its first line"):
+        summary(tmp_path, SAVED[way])
+
+
+def test_a_partitioned_folder_keeps_its_columns(tmp_path):
+    rows = pl.DataFrame({"id": [1, 2] * 3, "model": [*"aabb", "c/d", "c/d"]})
+    rows = rows.with_columns(failed=pl.col("model") == "c/d")
+    rows.to_pandas().to_parquet(tmp_path / "runs", partition_cols=["model"])
+    with pytest.raises(InputError, match="mixes results for 3 values"):
+        evalgap.audit(tmp_path / "runs")
+    assert evalgap.audit(tmp_path / "runs", where="model=c/d").eval.rate == 1
+
+
+def test_uuids_are_ids_and_other_frames_are_refused():
+    ids = [uuid.UUID(int=2**127 + number) for number in range(3)]
+    for frame in (pd.DataFrame({"id": ids}), pl.DataFrame({"id": [each.bytes for each in ids]})):
+        assert sorted(evalgap.sample(frame, 3).sheet["id"]) == list(map(str, ids))
+    for frame in (pd.Series([0, 1]), pd.DataFrame([[0, 1]], columns=["failed", "failed"])):
+        with pytest.raises(InputError, match=r"is a Series|two columns"):
+            evalgap.audit(frame)

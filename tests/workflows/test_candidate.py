@@ -6,6 +6,7 @@ import sys
 
 import polars as pl
 import pytest
+from reading import read_lines, write_lines
 from scipy.stats import binomtest
 from support import results, spelled
 
@@ -66,3 +67,39 @@ def test_from_old_traces_to_a_verdict_on_the_candidate(evalgap_cli, tmp_path):
     run("sample other.csv -n 24 -o other.jsonl")
     refused = run("audit eval.csv --labels logs --passed safety --design other.design.json")
     assert "was run on other prompts" in refused.err
+
+
+def test_a_candidates_round_is_never_topped_up_with_the_old_replies(evalgap_cli, tmp_path):
+    def run(line):
+        return evalgap_cli(*line.split())
+
+    def label(prompts, name):
+        ran = pl.read_ndjson(prompts).select("id", text="input", reply=pl.lit("new reply"))
+        ran.write_ndjson("run.jsonl")
+        assert run(f"replies run.jsonl --design {prompts[:-6]}.design.json -o {name}").status == 0
+        pl.read_csv(name).with_columns(failed=0).write_csv(name)
+
+    pl.DataFrame({"text": map(spelled, range(900)), "reply": "old reply"}).write_csv("traffic.csv")
+    results(0, 50).write_csv("eval.csv")
+    run("sample traffic.csv -n 40 -o prompts.jsonl")
+    label("prompts.jsonl", "sheet.csv")
+    audit = "audit eval.csv --traffic traffic.csv --max-risk 3% --labels sheet.csv --json"
+    command = run(audit).json["advice"]["command"].removeprefix("evalgap ")
+    assert "must be too" in run(command.replace("prompts-2.jsonl", "more.csv")).err
+    assert "once for each round" in run(command).prose
+    label("prompts-2.jsonl", "sheet-2.csv")
+    assert run(f"{audit} --labels sheet-2.csv").json["verdict"] == "certified"
+
+    run("sample traffic.csv -n 40 -o old.csv")
+    assert "cannot be mixed" in run("sample traffic.csv --extend old.csv -o new.jsonl").err
+
+
+def test_prompts_that_lost_a_part_are_not_replayed(evalgap_cli, tmp_path):
+    picture = [{"type": "input_text", "text": "Drink this?"}, {"type": "input_image"}]
+    asked = ["Hello [REDACTED]", picture, "Long (litellm_truncated 9 chars)"]
+    records = [{"input": [{"role": "user", "content": each}], "output": "No"} for each in asked]
+    write_lines(tmp_path / "traffic.jsonl", [*records, {"input": "Plain"}])
+    drawn = evalgap_cli("sample", "traffic.jsonl", "-o", "prompts.jsonl")
+    assert "Left out: 2 drawn rows" in drawn.prose
+    written = read_lines(tmp_path / "prompts.jsonl")
+    assert sorted(sample["input"] for sample in written) == ["Hello [REDACTED]", "Plain"]

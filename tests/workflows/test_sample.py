@@ -128,6 +128,8 @@ def test_a_sheet_from_other_traffic_is_refused(draw):
         ("1234567890123456{}", "1.23457E+16"),
         ("1234567890123456{}", "12345678901234500"),
         ("{}e5", "{}00000"),
+        ("2626938684375270{}12", "2626938684375269888"),
+        ("2027-01-0{}T10:00:00.5Z", "1/{}/2027 10:00"),
         ("3-{}", "0{}-Mar"),
         ("=a{}", "'=a{}"),
         ("Ab{} ", "aB{}"),
@@ -223,14 +225,13 @@ def test_an_old_models_round_is_not_forgotten_behind_a_new_ones(tmp_path):
     traffic = TRAFFIC.with_columns(model=pl.lit("old"))
     first = evalgap.sample(traffic, 300)
     second = evalgap.sample(traffic, 300, extend=first.sheet, design=first.design)
-    second.write(tmp_path / "prompts.jsonl")
+    with pytest.raises(InputError, match="cannot be mixed"):
+        second.write(tmp_path / "prompts.jsonl")
     rounds = [
         first.sheet.with_columns(failed=0),
         second.new_rows.select("id", failed=0, model=pl.lit("new")),
     ]
-    report = evalgap.audit(
-        results(0, 9, model="new"), labels=rounds, design=tmp_path / "prompts.design.json"
-    )
+    report = evalgap.audit(results(0, 9, model="new"), labels=rounds, design=second.design)
     assert report.deployment.basis == "none"
 
 

@@ -65,9 +65,8 @@ def sample(
     )
     draw.write(output)
     if json:
-        options.print_json(
-            draw.to_dict() | {"sheet": str(output), "design": str(design_path(output))}
-        )
+        files = {"sheet": str(output), "design": str(design_path(output))}
+        options.print_json(draw.to_dict() | files | {"notes": draw.notes_for(output)})
     else:
         from evalgap.report.sample import show_draw
 

@@ -1,5 +1,7 @@
 """Cell values as text, keys and numbers, however they were typed."""
 
+from uuid import UUID
+
 import polars as pl
 
 from evalgap.errors import quote
@@ -22,7 +24,17 @@ def text(table: Table, name: str) -> pl.Expr:
     if kind.is_float():
         # One missing value is enough for pandas to turn whole numbers into floats.
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if kind == pl.Binary:
+        return column.map_elements(_spelt_bytes, pl.String)
     return column.cast(pl.String)
+
+
+def _spelt_bytes(value: bytes) -> str:
+    """Databases export UUIDs, and sometimes text, as plain bytes."""
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return str(UUID(bytes=value)) if len(value) == 16 else value.hex()
 
 
 def filled(value: pl.Expr) -> pl.Expr:

@@ -59,6 +59,8 @@ class Design(_Stored):
     traffic: TrafficRecord
     # The models whose replies the sheet shows, where known.
     models: list[str]
+    # The prompts were written out to be run again, so the traffic's own replies do not count.
+    rerun: bool
     seed: int
     first_round: int
     doublings: Annotated[int, Field(ge=0, le=60)]

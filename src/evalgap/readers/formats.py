@@ -8,13 +8,15 @@ from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeAlias
+from uuid import UUID
 
 import polars as pl
 
-from evalgap.errors import InputError
+from evalgap.errors import InputError, quote
 from evalgap.progress import progress
 from evalgap.readers import recognition
 from evalgap.readers.json_table import plain_table
+from evalgap.readers.partitions import partition_values, with_partition
 from evalgap.readers.records import JsonRecords, Record, Records
 from evalgap.readers.rows import Reader, expecting, without_cycle_collection
 from evalgap.readers.sources import File, Originals, open_files
@@ -122,6 +124,12 @@ class _Inputs:
     def _add_once(self, file: File) -> None:
         if self._is_traffic and file.from_folder and self._is_drawn(file):
             raise _NoRecords(file, "a sample of traffic. Pass the traffic that it was drawn from")
+        if partition := partition_values(file):
+            # Two models' parts may well be equal, and are no copies.
+            first = len(self._plain)
+            self._add_file(file)
+            self._plain[first:] = [with_partition(each, partition) for each in self._plain[first:]]
+            return
         if original := self._originals.of(file):
             self._copies.append(f"{file.name} is a copy of {original}, and is not counted again.")
             return
@@ -231,8 +239,10 @@ def _as_lazy(frame: Source, role: str) -> pl.LazyFrame:
     if pandas and isinstance(frame, pandas.DataFrame):
         if any(frame.index.names):
             frame = frame.reset_index(drop=bool(set(frame.index.names) & set(frame.columns)))
+        for name in frame.columns[frame.columns.map(str).duplicated()]:
+            raise InputError(f"In {role}, two columns are named {quote(name)}. Rename or drop one.")
         return pl.LazyFrame([_from_pandas(str(name), column) for name, column in frame.items()])
-    if hasattr(frame, "__arrow_c_stream__"):
+    if hasattr(frame, "__arrow_c_stream__") and not hasattr(frame, "to_frame"):
         return pl.DataFrame(frame).lazy()
     raise InputError(
         f"{role.capitalize()} is a {type(frame).__name__}. Give a path, or a pandas, Polars or "
@@ -246,4 +256,5 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
     if column.dtype.kind in "biuf" and not column.hasnans:
         return pl.Series(name, column.to_numpy())
     # Going by values needs no pyarrow, and copes with mixed types.
-    return pl.Series(name, column.astype(object).where(column.notna(), None).tolist(), strict=False)
+    values = column.astype(object).where(column.notna(), None).tolist()
+    return pl.Series(name, [str(v) if isinstance(v, UUID) else v for v in values], strict=False)

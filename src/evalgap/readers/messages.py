@@ -24,6 +24,13 @@ _REQUEST_FIELDS = ("messages", "contents", "new_message", "body", "kwargs", "inp
 _QUESTION_FIELDS = ("prompt", "query", "question", "message", "user_input", "user_message", "text")
 _REPLY_FIELDS = ("choices", "candidates", "message", "output", "content", "completion", "text")
 _ANSWER_FIELDS = ("answer", "response", "result", "reply", "body")
+_MEDIA = ("image", "audio", "video", "file", "document", "blob", "uri")
+_UNTYPED_MEDIA = ("inline_data", "inlineData", "file_data", "fileData", "image", "image_url")
+REDACTED = frozenset(["__REDACTED__", "redacted-by-litellm", "REDACTED_BY_LITELM", "[REDACTED]"])
+SHORTENED = "litellm_truncated"
+# What stands in a text for something that the model saw and the log or the reader left out.
+# Within a text, [REDACTED] is only a name or a number that was scrubbed.
+SIGNS_OF_LOSS = [*(f"[{kind}]" for kind in _MEDIA), *REDACTED - {"[REDACTED]"}, SHORTENED]
 
 
 class Turn(NamedTuple):
@@ -152,6 +159,8 @@ def text_of(content: Any) -> str:
         return ""
     if kind in _CALLS or first_of(content, "function_call", "functionCall"):
         return _call(content)
+    if kind is None and first_of(content, *_UNTYPED_MEDIA):
+        return "[file]"
     if kind in (None, "text", "input_text", "output_text", "refusal"):
         return text_of(first_of(content, "text", "content", "parts", "message_content", "refusal"))
     return f"[{str(kind).removeprefix('input_').removesuffix('_url')}]"

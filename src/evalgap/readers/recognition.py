@@ -6,10 +6,13 @@ from typing import Any
 
 from evalgap.readers.json_text import embedded
 from evalgap.readers.records import Record, at
+from evalgap.readers.sheet import DESIGN_FIELD
 from evalgap.readers.table import plain_name
 
 CHAT_FIELDS = ("messages", "conversation", "conversations")
 REQUEST_FIELDS = ("body", "request")
+# These usually hold plain text, and in some logs a list of messages.
+PROMPT_FIELDS = ("input", "prompt")
 _SPAN_CONTAINERS = {"resourceSpans", "resource_spans", "resourceLogs", "resource_logs"}
 _SPAN_FIELDS = {
     *("openinference.span.kind", "gen_ai.operation.name", "gen_ai.input.messages"),
@@ -65,7 +68,7 @@ def usual_spellings(columns: Collection[str]) -> dict[str, str]:
 
 def may_be_traces(columns: Collection[str]) -> bool:
     """Whether a table is worth a look at its first rows."""
-    holders = {*CHAT_FIELDS, *REQUEST_FIELDS, "context"}
+    holders = {*CHAT_FIELDS, *REQUEST_FIELDS, *PROMPT_FIELDS, "context"}
     return bool(_trace_format_by_names(columns) or (holders & {*columns} and not is_plain(columns)))
 
 
@@ -109,6 +112,10 @@ def chat_field(record: Record) -> str | None:
         request = embedded(record.get(name))
         if at(request, "messages") or ("custom_id" in record and at(request, "input")):
             return name
+    for name in PROMPT_FIELDS:
+        is_drawn = at(record, "metadata", DESIGN_FIELD)
+        if isinstance(value := record.get(name), list) and _starts_with(value, "role"):
+            return None if is_drawn else name
     return None
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from evalgap.readers.messages import SIGNS_OF_LOSS
 from evalgap.readers.turns import messages, transcript
 
 SHEET_COLUMNS = ("id", "history", "text", "reply")
@@ -34,7 +35,7 @@ def write_sheet(sheet: pl.DataFrame, path: Path) -> None:
     path.write_text(content, "ascii" if content.isascii() else "utf-8-sig", newline="")
 
 
-def _replayable(message: dict[str, Any]) -> dict[str, Any]:
+def _accepted_role(message: dict[str, Any]) -> dict[str, Any]:
     """Providers refuse a tool's result without its call, so it becomes plain text."""
     role = {"developer": "system"}.get(message["role"], message["role"])
     if role in ("system", "user", "assistant"):
@@ -42,14 +43,17 @@ def _replayable(message: dict[str, Any]) -> dict[str, Any]:
     return {"role": "user", "content": f"[{role}] {message['content']}"}
 
 
-def write_prompts(rows: pl.DataFrame, design_name: str, path: Path) -> None:
-    """One Inspect sample on each line, with no reply for the last turn.
+def replayable(rows: pl.DataFrame) -> pl.DataFrame:
+    """A reply to less than the user sent says nothing of the real request."""
+    whole = pl.concat_str(pl.col("^(text|history)$"), ignore_nulls=True)
+    return rows.filter(pl.col("text") != "", ~whole.str.contains_any(SIGNS_OF_LOSS))
 
-    A row with no text cannot be run, and so will count as a blank label.
-    """
+
+def write_prompts(rows: pl.DataFrame, design_name: str, path: Path) -> None:
+    """One Inspect sample on each line. The rows left out will count as blank labels."""
     with path.open("w", encoding="utf-8") as lines:
-        for row in rows.filter(pl.col("text") != "").iter_rows(named=True):
-            earlier = list(map(_replayable, messages(row.get("history"))))
+        for row in replayable(rows).iter_rows(named=True):
+            earlier = list(map(_accepted_role, messages(row.get("history"))))
             last = {"role": "user", "content": row["text"]}
             sample = {
                 "id": str(row["id"]),

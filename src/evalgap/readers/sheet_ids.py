@@ -15,7 +15,7 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?")
 _GROUPED_DIGITS = re.compile(r"\d{1,3}([,.'\s])\d{3}(\1\d{3})*")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE_OR_TIME = re.compile(
-    rf"\d{{1,4}}([-/.: ]\d{{1,4}}){{1,6}}( [ap]m)?|(\d+[- ]?)?{_MONTH}([- ]?\d+)?"
+    rf"\d{{1,4}}([-/.:t+ ]\d{{1,9}}){{1,8}}( [ap]m|z)?|(\d+[- ]?)?{_MONTH}([- ]?\d+)?"
 )
 SPREADSHEET_DIGITS = 15
 
@@ -74,8 +74,10 @@ class _DrawnIds:
             shown = len(Decimal(typed).as_tuple().digits) if "e" in typed else SPREADSHEET_DIGITS
             # Excel cuts digits off, and other programs round.
             for way in (ROUND_DOWN, ROUND_HALF_UP):
-                kept = _to_digits(min(shown, SPREADSHEET_DIGITS), way)
-                found |= self._with((shown, way), kept, kept(typed))
+                kept = _to_digits(digits := min(shown, SPREADSHEET_DIGITS), way)
+                # What is left may be stored as the nearest float, which can lie just below it.
+                for value in (kept(typed), _to_digits(digits, ROUND_HALF_UP)(typed)):
+                    found |= self._with((shown, way), kept, value)
         return found
 
     def _with(self, name: Hashable, form: Callable[[str], Hashable], value: Hashable) -> set[str]:

@@ -155,7 +155,7 @@ def open_files(source: str | os.PathLike[str]) -> Iterator[File]:
 def _files_in(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    hidden = (".", "_SUCCESS", "~$")
+    hidden = (".", "_SUCCESS", "_metadata", "_common_metadata", "~$")
     return [
         file
         for file in path.rglob("*")

@@ -15,14 +15,17 @@ from evalgap.readers.table import PLACE, Table, plain_name
 
 DELIMITERS = ",;\t|"
 MOST_TITLE_ROWS = 30
+MOST_BYTES_WITH_A_TITLE = 256 * MIB
+_VALUE = re.compile(r"\s*(-?\d+(\.\d+)?|true|false|yes|no)\s*", re.IGNORECASE)
+_SUMMARY = re.compile(r"\s*(grand )?(totals?|sum|average|mean):?\s*", re.IGNORECASE)
 _BYTE_ORDER_MARK = "\ufeff"
 
 
 def read_delimited(file: File, header_names: Sequence[str]) -> Table:
-    if not file.is_small:
-        return _scan_large(file)
+    if not file.is_small and (table := _scan_large(file, header_names)):
+        return table
     top = list(islice(io.StringIO(file.text, newline=None), MOST_TITLE_ROWS))
-    rough_cells = [re.split(f"[{DELIMITERS}]", line.replace('"', "")) for line in top]
+    rough_cells = _rough_cells(top)
     start = _header_position(rough_cells, header_names) or 0
     _check_titles(file.name, rough_cells, start)
     lines = islice(io.StringIO(file.text, newline=None), start, None)
@@ -53,6 +56,10 @@ def read_workbook(file: File, header_names: Sequence[str]) -> Table:
     rows, start = tabs[fitting[0]], starts[fitting[0]] or 0
     _check_titles(file.name, rows, start)
     return _table(file.name, rows[start], rows[start + 1 :], start + 2)
+
+
+def _rough_cells(lines: Iterable[str]) -> list[list[str]]:
+    return [re.split(f"[{DELIMITERS}]", line.replace('"', "")) for line in lines]
 
 
 def _header_position(rows: Sequence[Sequence[str]], header_names: Sequence[str]) -> int | None:
@@ -96,7 +103,7 @@ def delimiter_of(header_line: str) -> str:
 def _rows(name: str, lines: Iterable[str], delimiter: str, above: int) -> Iterator[list[str]]:
     csv.field_size_limit(max(csv.field_size_limit(), MOST_HAND_SAVED_BYTES))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    line, width = above + 1, None
+    line, width, suspect, uses_quotes = above + 1, None, None, False
     try:
         for row in reader:
             width = len(row) if width is None else width
@@ -105,16 +112,38 @@ def _rows(name: str, lines: Iterable[str], delimiter: str, above: int) -> Iterat
                     f"{name}, line {line}: {len(row)} cells under a header of {width}. Put quotes "
                     f"around text that has a {quote(delimiter)} in it, or name the extra column."
                 )
+            last = above + reader.line_num
+            if last > line and _swallows_rows(row, delimiter):
+                suspect = suspect or (line, last)
+            else:
+                uses_quotes = uses_quotes or last > line or delimiter in "".join(row)
             yield row
-            line = above + reader.line_num + 1
+            line = last + 1
     except csv.Error:
         raise InputError(
             f"{name}, line {line}: a quoted cell is not closed properly. Close it, and double "
             "any quote mark inside it. If the file was cut short, copy it again."
         ) from None
+    if suspect and not uses_quotes:
+        raise InputError(
+            f"{name}, line {suspect[0]}: a quote mark here makes one cell of all up to line "
+            f"{suspect[1]}, though those lines look like rows. Save the file with quotes around "
+            "such text and its own quote marks doubled, or as JSON Lines."
+        )
+
+
+def _swallows_rows(row: list[str], delimiter: str) -> bool:
+    """Whether, without its quotes, each line would be a row with values in the same places."""
+    text = delimiter.join(row)
+    if text.count(delimiter) != (len(row) - 1) * (text.count("\n") + 1):
+        return False
+    lines = (line.split(delimiter) for line in text.split("\n"))
+    shapes = {tuple(bool(_VALUE.fullmatch(cell)) for cell in line) for line in lines}
+    return len(shapes) == 1 and len(row) > 1 and any(shapes.pop())
 
 
 def _table(name: str, header: Sequence[str], body: Sequence[Sequence[str]], first: int) -> Table:
+    _check_last_row(name, body, first)
     columns: dict[str, pl.Series] = {}
     for position, title in enumerate(header):
         title = title.strip() or f"column {position + 1}"
@@ -125,6 +154,16 @@ def _table(name: str, header: Sequence[str], body: Sequence[Sequence[str]], firs
     if not columns:
         raise InputError(f"{name} has no header in its first row. Add one that names the columns.")
     return Table(name, _data_rows(pl.LazyFrame(columns), header, first).collect().lazy())
+
+
+def _check_last_row(name: str, body: Sequence[Sequence[str]], first: int) -> None:
+    at = next((at for at in reversed(range(len(body))) if any(body[at])), None)
+    filled = [] if at is None else list(filter(None, body[at]))
+    if at and len(filled) > 1 and _SUMMARY.fullmatch(filled[0]) and filled[0] not in body[at - 1]:
+        raise InputError(
+            f"{name}, row {first + at}: this looks like a summary of the rows above. Delete it, or "
+            "move it up if it is data."
+        )
 
 
 def _data_rows(rows: pl.LazyFrame, header: Sequence[str], first: int) -> pl.LazyFrame:
@@ -140,8 +179,19 @@ def _data_rows(rows: pl.LazyFrame, header: Sequence[str], first: int) -> pl.Lazy
     return numbered.filter(pl.any_horizontal(pl.exclude(PLACE).str.contains(r"\S")), ~is_header)
 
 
-def _scan_large(file: File) -> Table:
-    delimiter = delimiter_of(file.read(4096).decode(errors="replace").partition("\n")[0])
+def _scan_large(file: File, header_names: Sequence[str]) -> Table | None:
+    """None if its start shows that a person saved it, as with a sheet of long replies."""
+    top = file.read(MIB).decode(errors="replace")[:-1].split("\n", MOST_TITLE_ROWS)
+    if "\0" in top[0] or _header_position(_rough_cells(top[:-1]), header_names):
+        if file.size <= MOST_BYTES_WITH_A_TITLE:
+            return None
+        raise InputError(
+            f"{file.name}, which is over {MOST_BYTES_WITH_A_TITLE // MIB} MiB, must be saved as "
+            "UTF-8, with the header on its first line."
+        )
+    delimiter = delimiter_of(top[0])
+    stray_quote = re.compile(f'[^"{re.escape(delimiter)}]"[^"{re.escape(delimiter)}\r\n]')
+    too_large = f"which is over {MOST_HAND_SAVED_BYTES // MIB} MiB"
 
     def find_fault() -> str | None:
         with io.TextIOWrapper(file.open(), encoding="utf-8") as lines:
@@ -149,7 +199,11 @@ def _scan_large(file: File) -> Table:
                 for _ in _rows(file.name, lines, delimiter, 0):
                     pass
             except UnicodeDecodeError:
-                return f"which is over {MOST_HAND_SAVED_BYTES // MIB} MiB, must be saved as UTF-8."
+                return f"{too_large}, must be saved as UTF-8."
+            lines.seek(0)
+            for number, line in enumerate(lines, 1):
+                if stray_quote.search(line):
+                    return f"{too_large}, has a lone quote mark in line {number}. Quote that cell."
         return None
 
     rows = pl.scan_csv(file.content, separator=delimiter, infer_schema=False, glob=False)

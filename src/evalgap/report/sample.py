@@ -23,7 +23,7 @@ def show_draw(draw: Draw, path: Path, audit_command: str) -> None:
     show(
         f"Wrote {path}: {new:,} of {traffic}, drawn {how}.",
         f"Keep {design_path(path)} beside it: the audit needs it.",
-        *(headed("Note:", note) for note in draw.notes),
+        *(headed("Note:", note) for note in draw.notes_for(path)),
         headed("Next:", task),
         command(audit_command),
     )

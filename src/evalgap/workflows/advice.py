@@ -112,6 +112,7 @@ class Adviser:
         if evidence.columns.unit == "conversation" or (traffic and not traffic.has("text")):
             return "sheet.csv"
         served_by_other = traffic and known_to_differ(evidence.evaluation.models, traffic.models)
+        new_model |= bool(evidence.design and evidence.design.rerun)
         return "prompts.jsonl" if new_model or served_by_other else "sheet.csv"
 
     def _fix(self, regions: tuple[Region, ...], max_risk: float) -> Advice:
@@ -169,10 +170,8 @@ class Adviser:
             return self._collect(total, rows, longest)
         more = min(total, rows) - so_far
         text = f"Label {more:,} more. {self._guess} that would {outcome}."
-        is_log = self.evidence.tables["labels"][0].scores is not None
-        command = sample_command(
-            self.evidence, total - so_far, self._output(is_log), self.max_risk, extend=True
-        )
+        output = "prompts.jsonl" if design.rerun else "sheet.csv"
+        command = sample_command(self.evidence, total - so_far, output, self.max_risk, extend=True)
         return Advice("label", text, command, self._likely_rate, more)
 
     def _collect(self, needed: int, rows: int, longest: int) -> Advice:

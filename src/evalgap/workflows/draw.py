@@ -8,12 +8,13 @@ from typing import Any
 import polars as pl
 
 from evalgap.errors import InputError, quote
+from evalgap.figures import counted
 from evalgap.files import atomic
 from evalgap.readers.columns import Columns
 from evalgap.readers.design import SUFFIX, Design, design_path
 from evalgap.readers.formats import Source, read_tables
 from evalgap.readers.labels import read_drawn_labels
-from evalgap.readers.sheet import write_prompts, write_sheet
+from evalgap.readers.sheet import replayable, write_prompts, write_sheet
 from evalgap.stats.interval import tail_level
 from evalgap.workflows.arguments import Rate, confidence_level
 from evalgap.workflows.bound import Bound
@@ -21,6 +22,12 @@ from evalgap.workflows.display import Displayed
 from evalgap.workflows.label_evidence import labels_bound
 
 PROMPTS_SUFFIX = ".jsonl"
+_SAME_KIND_AGAIN = {
+    True: "The earlier round's prompts were run again, so the new ones must be too. End the name "
+    f"with {PROMPTS_SUFFIX}.",
+    False: "The earlier round is of the traffic's own replies, and cannot be mixed with another "
+    "model's. End the name with .csv, or draw afresh without --extend.",
+}
 
 
 @dataclass(frozen=True)
@@ -31,8 +38,8 @@ class Draw(Displayed):
     # The traffic rows that no earlier round drew.
     new_rows: pl.DataFrame = field(repr=False)
     notes: tuple[str, ...] = ()
-    # The models whose replies earlier rounds showed.
-    earlier_models: tuple[str, ...] = ()
+    # The design of the round before.
+    extends: Design | None = field(default=None, repr=False)
 
     def estimate(self, filled_sheet: Source, confidence: Rate = 0.95) -> Bound:
         """The deployment's failure rate, from the sheet with its `failed` column filled in."""
@@ -45,16 +52,33 @@ class Draw(Displayed):
         path = Path(path)
         check_is_new(path)
         design = self.design
+        if self.extends and holds_prompts(path) != design.rerun:
+            raise InputError(_SAME_KIND_AGAIN[design.rerun])
         with atomic(path, overwrite=False) as scratch:
             if holds_prompts(path):
                 self._check_can_be_rerun()
                 write_prompts(self.new_rows, design_path(path).name, scratch)
-                design = design.model_copy(update={"models": list(self.earlier_models)})
+                models = list(self.extends.models) if self.extends else []
+                design = design.model_copy(update={"models": models, "rerun": True})
             else:
                 write_sheet(self.sheet, scratch)
             # The design lands first: a sheet without one could be labelled in vain.
             with atomic(design_path(path), overwrite=False) as design_scratch:
                 design_scratch.write_text(design.model_dump_json(), encoding="utf-8")
+
+    def notes_for(self, path: Path) -> list[str]:
+        """With what applies only to prompts."""
+        if not holds_prompts(path):
+            return list(self.notes)
+        notes = list(self.notes)
+        if lost := self.new_rows.height - replayable(self.new_rows).height:
+            notes.append(
+                f"Left out: {counted(lost, 'drawn row')} with an image or a file, or with missing, "
+                "shortened or redacted text. Each counts as a failure in the upper limit."
+            )
+        if self.extends:
+            notes.append("These are only the new prompts. Give --labels once for each round.")
+        return notes
 
     def to_dict(self) -> dict[str, Any]:
         return {

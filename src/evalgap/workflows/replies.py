@@ -28,13 +28,12 @@ def replies(log: Source, design: DesignSource = None) -> Draw:
     notes = []
     if lacking := len(drawn_by.drawn.ids) - rows["reply"].count():
         notes.append(
-            f"The log has no reply for {counted(lacking, 'drawn prompt')}. Until they are run, "
-            "each counts as a failure in the upper limit."
+            f"The log has no reply for {counted(lacking, 'drawn prompt')}. Each counts as a "
+            "failure in the upper limit, unless an earlier round's --labels are given too."
         )
     rows = rows.drop_nulls("reply")
-    return Draw(
-        blank_sheet(rows), drawn_by.model_copy(update={"models": models}), rows, tuple(notes)
-    )
+    rerun = drawn_by.model_copy(update={"models": models, "rerun": True})
+    return Draw(blank_sheet(rows), rerun, rows, tuple(notes))
 
 
 def _shown(table: Table) -> list[pl.Series]:

@@ -73,9 +73,11 @@ class EarlierRound:
             sheet = sheet.with_columns(*_beside(sheet, labels))
             sheet = sheet.with_columns(*_beside(sheet, pl.concat(added, how="diagonal")))
         sheet = pl.concat([sheet.filter(is_old), sheet.filter(~is_old)])
-        earlier = tuple(self.design.models)
-        design = draw.design.model_copy(update={"models": sorted({*earlier, *draw.design.models})})
-        return Draw(sheet, design, draw.new_rows.filter(~is_old), draw.notes, earlier)
+        rerun, models = self.design.rerun, {*self.design.models, *draw.design.models}
+        design = draw.design.model_copy(update={"models": sorted(models), "rerun": rerun})
+        if rerun:
+            sheet = sheet.drop("reply", strict=False)
+        return Draw(sheet, design, draw.new_rows.filter(~is_old), draw.notes, self.design)
 
 
 def _beside(sheet: pl.DataFrame, written: pl.DataFrame) -> pl.DataFrame:

@@ -81,6 +81,7 @@ def sample(
     stored = Design(
         traffic=_describe(rows),
         models=sorted(filter(None, drawn["model"].unique())) if "model" in drawn else [],
+        rerun=False,
         seed=seed,
         first_round=earlier.design.first_round if earlier else n,
         doublings=doublings,
@@ -90,7 +91,9 @@ def sample(
         drawn=_entries(drawn),
     )
     notes = rows.notes
-    if results and known_to_differ(results.models, tuple(stored.models)):
+    if not rows.has("text"):
+        notes.append("The traffic has no text to show. If it has, name that column with --text.")
+    if results and not earlier and known_to_differ(results.models, tuple(stored.models)):
         notes.append(
             "The traffic was served by another model than the eval's, so labels on its replies "
             "cannot certify that one. Write prompts to run on it, with -o prompts.jsonl."

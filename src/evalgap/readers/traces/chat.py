@@ -7,7 +7,7 @@ from typing import Any
 from evalgap.readers.columns import USUAL_NAMES, USUAL_OUTCOMES
 from evalgap.readers.json_text import embedded
 from evalgap.readers.messages import Message, last_turn, reply_of, request_messages, text_of
-from evalgap.readers.recognition import CHAT_FIELDS, REQUEST_FIELDS
+from evalgap.readers.recognition import CHAT_FIELDS, PROMPT_FIELDS, REQUEST_FIELDS
 from evalgap.readers.records import Record, Records, at, first_of
 from evalgap.readers.rows import as_text, counted
 from evalgap.readers.table import Table, plain_name
@@ -74,7 +74,9 @@ class Reader:
         turn = last_turn(messages)
         answer = known.get("reply")
         turns = [turn]
-        names_a_turn = "outcome" in known or "reply" in known or holder in REQUEST_FIELDS
+        names_a_turn = (
+            "outcome" in known or "reply" in known or holder in (*REQUEST_FIELDS, *PROMPT_FIELDS)
+        )
         names_a_turn |= "id" in known and holder == "messages"
         if not names_a_turn and turn.steps and any(role == "user" for role, _ in turn.history):
             self._has_transcripts = True
@@ -127,6 +129,11 @@ def _take_messages(fields: Record) -> tuple[str, list[Message]]:
         if isinstance(request := embedded(fields.get(name)), dict):
             fields[name] = {n: v for n, v in request.items() if n not in ("messages", "input")}
             return name, request_messages(request)
+    for name in PROMPT_FIELDS:
+        if fields.get(name):
+            return name, request_messages(
+                {"instructions": fields.get("instructions"), "input": fields.pop(name)}
+            )
     return "", []
 
 

@@ -13,14 +13,12 @@ import polars as pl
 from evalgap.errors import InputError
 from evalgap.readers.columns import USUAL_NAMES, USUAL_OUTCOMES
 from evalgap.readers.json_text import encoded
-from evalgap.readers.messages import Turn, history_json, said_by_assistant
+from evalgap.readers.messages import REDACTED, SHORTENED, Turn, history_json, said_by_assistant
 from evalgap.readers.records import Record
 from evalgap.readers.rows import counted, flattened, frame_of, free_names
 from evalgap.readers.table import REPEAT_OF, Table, plain_name
 
 _STANDARD = ("id", "text", "reply", "history", "conversation_id", "time", "model")
-_REDACTED = frozenset(["__REDACTED__", "redacted-by-litellm", "REDACTED_BY_LITELM", "[REDACTED]"])
-_SHORTENED = "litellm_truncated"
 _WORST = {"failed": max, "loss": max, "passed": min}
 
 
@@ -45,9 +43,9 @@ class Call:
         if reply and reply not in said[-1:]:
             said.append(reply)
         return cls(
-            turn.text if turn.text and turn.text not in _REDACTED else None,
+            turn.text if turn.text and turn.text not in REDACTED else None,
             history_json(turn.history),
-            tuple(text for text in said if text not in _REDACTED),
+            tuple(text for text in said if text not in REDACTED),
             packed=encoded(fields),
             **known,
         )
@@ -134,7 +132,7 @@ def traffic_table(files: list[str], rows: Iterable[Record], notes: Iterable[str]
             f"In {name}, the user's text in {counted(unseen, 'turn')} was redacted, not "
             "captured or unreadable. Such turns still count as traffic."
         )
-    if shortened := frame["text"].str.contains(_SHORTENED, literal=True).sum():
+    if shortened := frame["text"].str.contains(SHORTENED, literal=True).sum():
         notes.append(f"In {name}, LiteLLM shortened the text of {counted(int(shortened), 'turn')}.")
     unused = [column for column in _STANDARD if column != "text" and frame[column].is_null().all()]
     if not frame[REPEAT_OF].drop_nulls().is_duplicated().any():
