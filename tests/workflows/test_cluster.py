@@ -5,13 +5,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from support import results
+from support import results, spelled
 
 import evalgap
 from evalgap import InputError, cluster
 from evalgap.readers import traffic as traffic_reader
 from evalgap.readers.columns import Columns
 from evalgap.readers.formats import read_tables
+from evalgap.regions import discovered
 
 ROWS = 200_000
 EVAL = results(3, 600, topic=[0, 1] * 300)
@@ -41,6 +42,23 @@ def test_the_cluster_gives_the_local_result(scheduler, traffic):
     assert draws[0].sheet.equals(draws[1].sheet)
     assert (audits[0].bases, audits[0].regions) == (audits[1].bases, audits[1].regions)
     assert audits[0].blind_spots[0].examples
+
+
+def test_the_cluster_places_rows_in_regions_found_in_the_text(scheduler, tmp_path, monkeypatch):
+    monkeypatch.setattr(discovered, "MOST_ROWS", 2000)
+    monkeypatch.setattr(discovered, "LEAST_CONVERSATIONS", 100)
+    monkeypatch.setattr(traffic_reader, "PART_ROWS", 2500)
+    words = np.random.default_rng(0).integers(1000, 1400, (6600, 8))
+    rows = pl.DataFrame({"text": [" ".join(map(spelled, row)) for row in words], "failed": 0})
+    marked = pl.when(pl.int_range(6000) % 7 == 0).then(pl.col("text") + " zzyzx").otherwise("text")
+    rows[600:].with_columns(marked).write_parquet(tmp_path / "traffic.parquet")
+    options = {"evaluation": rows[:600], "embedder": "none"}
+    local, remote = (
+        evalgap.sample(tmp_path / "traffic.parquet", scheduler=where, **options)
+        for where in (None, scheduler)
+    )
+    assert local.design.has_blind_spots
+    assert local.design == remote.design
 
 
 def test_a_missing_scheduler_is_named(traffic, monkeypatch):

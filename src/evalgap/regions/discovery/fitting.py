@@ -1,6 +1,6 @@
 """Learn candidate regions from the proposing rows, and place any row in them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,13 +42,17 @@ class Candidates:
             return found
         for start in range(0, len(rows), MOST_ROWS_AT_ONCE):
             some = slice(start, start + MOST_ROWS_AT_ONCE)
-            own = self.boilerplate.remove(texts.gather(rows[some]))
-            vectors = unit_length(unit_length(self.embed(rows[some], own)) - self.centre)
-            for batch in lexical.batches(own):
-                words = self.vocabulary.weigh(lexical.features(own[batch]))
-                found[some][batch] = first_match(self.rules, Views(words, vectors[batch]))
+            for batch, views in self.views(texts, rows[some]):
+                found[some][batch] = first_match(self.rules, views)
                 advance(batch.stop - batch.start)
         return found
+
+    def views(self, texts: pl.Series, rows: Integers) -> Iterator[tuple[slice, Views]]:
+        """What the rules read, for one run of the rows after another."""
+        own = self.boilerplate.remove(texts.gather(rows))
+        vectors = unit_length(unit_length(self.embed(rows, own)) - self.centre)
+        for batch in lexical.batches(own):
+            yield batch, Views(self.vocabulary.weigh(lexical.features(own[batch])), vectors[batch])
 
 
 def fit(

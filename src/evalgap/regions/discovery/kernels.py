@@ -35,12 +35,21 @@ def largest(kernel: Matrix, count: int) -> Integers:
     return np.take_along_axis(found, order, axis=1)
 
 
+def best_threshold(scores: Matrix, members: Mask) -> float:
+    """By Matthews's correlation, which unlike F1 is fair to the others when they are few."""
+    order = np.argsort(-scores, kind="stable")
+    taken = np.arange(1, len(order))
+    surplus = members[order].cumsum()[:-1] - taken * members.mean()
+    last = int((surplus / np.sqrt(taken * (len(order) - taken))).argmax())
+    return float(scores[order[last : last + 2]].mean())
+
+
 class Ridge:
     """Learns to tell a set of the rows from the others."""
 
     def __init__(self, views: Views, kernel: Matrix) -> None:
         self._views = views
-        self._inverse = _inverse(kernel, RIDGE)
+        self._inverse = ridge_inverse(kernel, RIDGE)
 
     def scores(self, members: Mask) -> Matrix:
         """Each row's score from a fit that left it out."""
@@ -49,13 +58,7 @@ class Ridge:
 
     def rule(self, members: Mask) -> Rule:
         """The rule whose threshold best recovers the members, each left out in turn."""
-        scores = self.scores(members)
-        order = np.argsort(-scores, kind="stable")
-        # Matthews's correlation, which unlike F1 is fair to the others when they are few.
-        taken = np.arange(1, len(order))
-        surplus = members[order].cumsum()[:-1] - taken * members.mean()
-        last = int((surplus / np.sqrt(taken * (len(order) - taken))).argmax())
-        threshold = scores[order[last : last + 2]].mean()
+        threshold = best_threshold(self.scores(members), members)
         dual = self._inverse @ members.astype(np.float32)
         views = self._views
         return Rule.fitted(views.words.T @ dual, views.vectors.T @ dual, dual.sum(), threshold)
@@ -71,7 +74,7 @@ class Contrast:
 
     def __init__(self, kernel: Matrix, eval_size: int) -> None:
         ridge = max(CONTRAST_RIDGE_PER_ROW * eval_size, LEAST_CONTRAST_RIDGE)
-        inverse = _inverse(kernel[:eval_size, :eval_size], ridge)
+        inverse = ridge_inverse(kernel[:eval_size, :eval_size], ridge)
         self._across = kernel[:eval_size, eval_size:]
         self._explained = inverse @ self._across
         self._within = kernel[eval_size:, eval_size:]
@@ -95,7 +98,7 @@ class Contrast:
         return scores / max(of_eval.std(), 1e-4 * abs(scores).max(), 1e-12)
 
 
-def _inverse(kernel: Matrix, ridge: float) -> Matrix:
+def ridge_inverse(kernel: Matrix, ridge: float) -> Matrix:
     shifted = kernel.copy()
     shifted[np.diag_indices_from(shifted)] += ridge
     return np.asarray(inv(shifted, overwrite_a=True, check_finite=False, assume_a="pos"))

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
-
-from evalgap.stats.interval import Integers
 
 Matrix: TypeAlias = NDArray[np.float32]
 Mask: TypeAlias = NDArray[np.bool_]
@@ -117,14 +116,29 @@ def _column(hashes: pl.Expr) -> pl.Expr:
 class Vocabulary:
     """TF-IDF weights for the features that at least two of the fitted texts have."""
 
-    columns: Integers
-    rarity: Matrix
+    texts: int
+    # The features that any of them has, and how many do.
+    seen: NDArray[np.int32]
+    texts_with: Matrix
 
     @classmethod
     def fit(cls, matrix: Sparse) -> "Vocabulary":
-        texts_with = np.bincount(matrix.indices, minlength=COLUMNS).astype(np.float32)
-        rarity = np.log((matrix.shape[0] + 2) / (texts_with + 1))
-        return cls(np.flatnonzero(texts_with >= 2), rarity.astype(np.float32))
+        seen, counts = np.unique(matrix.indices, return_counts=True)
+        return cls(matrix.shape[0], seen.astype(np.int32), counts.astype(np.float32))
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """Every task on a cluster carries a copy, which must leave out the large `rarity`."""
+        return Vocabulary, (self.texts, self.seen, self.texts_with)
+
+    @cached_property
+    def columns(self) -> NDArray[np.int32]:
+        return self.seen[self.texts_with >= 2]
+
+    @cached_property
+    def rarity(self) -> Matrix:
+        rarity = np.full(COLUMNS, np.log(np.float32(self.texts + 2)), np.float32)
+        rarity[self.seen] = np.log((self.texts + 2) / (self.texts_with + 1))
+        return rarity
 
     def weigh(self, matrix: Sparse) -> Sparse:
         weighted = matrix.copy()

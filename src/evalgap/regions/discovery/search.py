@@ -6,30 +6,34 @@ from functools import partial
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
+from scipy.sparse import vstack
 
 from evalgap.errors import InputError
 from evalgap.progress import progress
 from evalgap.readers.links import linked_groups
 from evalgap.regions.discovery import describe
 from evalgap.regions.discovery.boilerplate import find_boilerplate
-from evalgap.regions.discovery.clusters import CLUSTERS, cluster_rule, lacking_clusters
 from evalgap.regions.discovery.confirm import confirm, smallest_share
 from evalgap.regions.discovery.embedder import DEFAULT_EMBEDDER, Embedder
 from evalgap.regions.discovery.fitting import Candidates, Embed, fit, no_vectors
 from evalgap.regions.discovery.lexical import Mask, Matrix
 from evalgap.regions.discovery.measure import measure
+from evalgap.regions.discovery.regression import rule_for
 from evalgap.regions.discovery.result import Discovery, Spot
-from evalgap.regions.discovery.rules import BORDER, Rule, unit_length
+from evalgap.regions.discovery.rules import BORDER, Rule, Views, unit_length
 from evalgap.regions.discovery.split import Sample, draw_sample
+from evalgap.regions.discovery.topics import lacking_topics
 from evalgap.stats.interval import Integers, tail_level
 
-# Beyond this many rows only the proposing ones are embedded, and the rules read words alone.
+# Beyond this many rows only a sample is embedded, and the rules read words alone.
 MOST_EMBEDDED = 10_000
 NEARLY_ALL_TRAFFIC = 0.95
-MOST_CLUSTERED = 5_000
-# Parts of the error rate: for telling templates and pasted messages from copies, and for clusters.
+MOST_EMBEDDED_FOR_TOPICS = 10_000
+# The choice of a topic is as free as one among about this many fixed regions.
+TOPIC_CHOICES = 5_000
+# Parts of the error rate: for telling templates and pasted messages from copies, and for topics.
 # Proposed regions get the rest.
-FAMILY_SHARE, CLUSTER_SHARE = 0.05, 0.35
+FAMILY_SHARE, TOPIC_SHARE = 0.05, 0.6
 
 
 def discover(
@@ -57,22 +61,23 @@ def discover(
     )
     sample = draw_sample(texts, eval_size, conversations, FAMILY_SHARE * (1 - confidence), seed)
     embed_all = given is not None or (embedder != "none" and len(texts) <= MOST_EMBEDDED)
-    cluster_level = CLUSTER_SHARE * (1 - confidence) if embed_all else 0
-    level = (1 - FAMILY_SHARE) * (1 - confidence) - cluster_level
+    topic_level = TOPIC_SHARE * (1 - confidence) if given or embedder != "none" else 0
+    level = (1 - FAMILY_SHARE) * (1 - confidence) - topic_level
     proposers = sample.proposers()
     smallest = smallest_share(sample, level) if min(map(len, proposers)) else None
     if smallest is None:
         sides = _nowhere(eval_texts), _nowhere(traffic_texts)
         return Discovery((), *sides, sample.held_out, False, None, (), _nowhere, False)
 
-    candidates = fit(texts, proposers, given or _from_model(embedder), embed_all=embed_all)
+    embed = given or _from_model(embedder)
+    candidates = fit(texts, proposers, embed, embed_all=embed_all)
     proposed = candidates.rules
     with progress("Testing regions", len(sample.rows)) as advance:
         sampled = candidates.regions(texts, sample.rows, advance).clip(0)
     confirmed = confirm(sample, sampled, len(proposed), level)
     free = ~np.isin(sampled, confirmed)
-    clusters = _cluster_rules(texts, sample, candidates, free, cluster_level, seed)
-    kept = replace(candidates, rules=[proposed[region - 1] for region in confirmed] + clusters)
+    topics = _topic_rules(texts, sample, candidates, embed, free, topic_level, seed)
+    kept = replace(candidates, rules=[proposed[region - 1] for region in confirmed] + topics)
     with progress("Placing rows in regions", len(texts)) as advance:
         by_rule = kept.regions(texts, np.arange(len(texts)), advance)
     tested = sample.rows[sample.confirms & ~sample.in_eval]
@@ -80,7 +85,7 @@ def discover(
     regions = numbers[by_rule]
 
     # The items that measure ε also chose what to report, so all the choices share its level.
-    choices = 2 ** len(proposed) + (CLUSTERS if clusters else 0)
+    choices = 2 ** len(proposed) + (TOPIC_CHOICES if topics else 0)
     shares = measure(sample, regions, conversations, tail_level(confidence), choices)
     return Discovery(
         spots=tuple(
@@ -98,30 +103,38 @@ def discover(
     )
 
 
-def _cluster_rules(
-    texts: pl.Series, sample: Sample, candidates: Candidates, free: Mask, level: float, seed: int
+def _topic_rules(
+    texts: pl.Series,
+    sample: Sample,
+    candidates: Candidates,
+    embed: Embed,
+    free: Mask,
+    level: float,
+    seed: int,
 ) -> list[Rule]:
     """Rules for what the eval lacks among the `free` rows: all, unless a spot is confirmed."""
     places = sample.speakers(texts)
-    places = places[free[places]][:MOST_CLUSTERED]
-    if not (candidates.centre.size and len(places)):
+    places = places[free[places]][:MOST_EMBEDDED_FOR_TOPICS]
+    if not (level and len(places)):
         return []
     rows = sample.rows[places]
     whole = texts.gather(rows)
     own = candidates.boilerplate.remove(whole)
-    # Boilerplate was found knowing the sides. Clusters are tested only if that made no difference.
+    # Boilerplate was found knowing the sides. Topics are tested only if that made no difference.
     if not own.equals(find_boilerplate(whole, whole).remove(whole)):
         return []
-    vectors = unit_length(candidates.embed(rows, own))
+    vectors = unit_length(embed(rows, own))
     in_eval, in_traffic = (
         np.isin(sample.families[places], sample.families[side])
         for side in (sample.in_eval, ~sample.in_eval)
     )
-    centred, words = unit_length(vectors - candidates.centre), len(candidates.vocabulary.columns)
-    return [
-        cluster_rule(centred, members, words)
-        for members in lacking_clusters(vectors, in_eval, in_traffic, level, seed)
-    ]
+    with progress("Testing topics", 1) as advance:
+        topics = lacking_topics(vectors, in_eval, in_traffic, level, seed, advance)
+    if not topics:
+        return []
+    parts = [views for _, views in candidates.views(texts, rows)]
+    views = Views(vstack([v.words for v in parts], "csr"), np.vstack([v.vectors for v in parts]))
+    return [rule_for(views, members) for members in topics]
 
 
 def _spot_numbers(of_traffic: Integers, rules: int) -> tuple[Integers, bool]:
