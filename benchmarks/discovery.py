@@ -6,6 +6,7 @@ Needs scikit-learn, and the data in ../shared/data.
 
 import argparse
 from collections import defaultdict
+from functools import cache
 from unittest.mock import patch
 
 import numpy as np
@@ -20,6 +21,8 @@ from evalgap.regions.discovery.embedder import DEFAULT_EMBEDDER, Embedder
 
 KINDS = ("topic", "intent", "language", "marker", "dialect")
 CLUSTERS = 50
+# The cases share most of their texts, which one embedder remembers.
+shared_embedder = cache(Embedder)
 
 
 def evalgap(case, **options):
@@ -34,7 +37,11 @@ def words_only_rules(case):
 
 def pooled(case):
     texts = pl.concat([case.eval_texts, case.traffic_texts])
-    return texts, Embedder(DEFAULT_EMBEDDER)(texts), np.arange(len(texts)) >= len(case.eval_texts)
+    return (
+        texts,
+        shared_embedder(DEFAULT_EMBEDDER)(texts),
+        np.arange(len(texts)) >= len(case.eval_texts),
+    )
 
 
 def k_means(case):
@@ -132,6 +139,7 @@ def nulls(seeds):
         print(f"{name}: a spot in {count} of {seeds} runs")
 
 
+@patch("evalgap.regions.discovery.search.Embedder", shared_embedder)
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(

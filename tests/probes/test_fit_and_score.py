@@ -202,7 +202,7 @@ def test_a_cluster_gives_the_local_scores(traffic, probe, scheduler):
 
 
 def test_an_audit_scores_tables_that_have_no_scores_yet(labelled, probe):
-    rows = labelled.select("text", failed=pl.int_range(pl.len()) % 3 == 0)
+    rows = labelled.select(pl.col("text") + " a", failed=pl.int_range(pl.len()) % 3 == 0)
     scored = score_probe(rows, probe).table.collect()
     direct, prepared = (evalgap.audit(t, t, probe=probe, embedder="none") for t in (rows, scored))
     assert direct.probe == prepared.probe

@@ -13,7 +13,7 @@ import pytest
 from support import population
 
 from evalgap.errors import InputError
-from evalgap.regions.discovery import cache, discover, search
+from evalgap.regions.discovery import cache, discover, embedder, search
 from evalgap.regions.discovery.embedder import DEFAULT_EMBEDDER, Embedder
 from evalgap.stats.stratified import TrafficSample, stratified_upper
 
@@ -32,13 +32,23 @@ def refuse(*_, **__):
     raise ConnectionError("no network")
 
 
-def test_a_vector_depends_on_its_text_alone(model, tmp_path, monkeypatch):
-    cold = model(TEXTS)
-    assert cold[0] @ cold[1] > 0.6 > 0.3 > cold[0] @ cold[2]
-    assert (model(TEXTS) == cold).all()
+def test_alike_texts_get_alike_vectors_and_the_cache_holds_no_text(model):
+    found = Embedder(DEFAULT_EMBEDDER)(TEXTS)
+    assert found[0] @ found[1] > 0.6 > 0.3 > found[0] @ found[2]
+    assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
     assert b"stolen" not in cache.cache_file().read_bytes()
+
+
+def test_vectors_depend_neither_on_order_nor_on_the_cache(model, tmp_path, monkeypatch):
+    texts = pl.Series([f"please pay bill number {number}" for number in range(200)])
+    cold = Embedder(DEFAULT_EMBEDDER)(texts)
     monkeypatch.setenv("EVALGAP_CACHE", str(tmp_path / "another"))
-    assert (model(TEXTS[1:2]) == cold[1]).all()
+    Embedder(DEFAULT_EMBEDDER)(texts[1:])
+    run, ran = embedder._run, []
+    monkeypatch.setattr(embedder, "_run", lambda *given: ran.append(1) or run(*given))
+    assert (Embedder(DEFAULT_EMBEDDER)(texts.reverse()) == cold[::-1]).all()
+    assert 1 <= len(ran) <= 2
+    assert Embedder(DEFAULT_EMBEDDER)(texts[:1])[0] @ cold[0] > 0.97
 
 
 def test_the_end_of_a_long_text_counts(model):
@@ -66,7 +76,6 @@ def test_a_folder_without_a_working_model_is_refused(tmp_path):
         (tmp_path / name).write_text("damaged")
     with pytest.raises(InputError, match=r"Cannot run.*--embedder none"):
         Embedder(str(tmp_path))(TEXTS)
-    assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 
 
 def test_importing_discovery_loads_no_model_library():

@@ -1,4 +1,4 @@
-"""Embeddings kept between runs, under hashes of the model and the text.
+"""Embeddings kept between runs, under hashes of the model and a batch of texts.
 
 The cache only ever saves time: whatever goes wrong with it, the texts are embedded again.
 """

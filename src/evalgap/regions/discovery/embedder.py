@@ -2,10 +2,13 @@
 
 import hashlib
 import os
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,13 +17,22 @@ from evalgap.errors import InputError, quote
 from evalgap.progress import progress
 from evalgap.regions.discovery import cache
 from evalgap.regions.discovery.lexical import Matrix, clip
+from evalgap.regions.discovery.rules import unit_length
 
 DEFAULT_EMBEDDER = "Xenova/all-MiniLM-L6-v2"
 MODEL_FILES = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 TOKENIZER_FILES = ("tokenizer.json",)
 MOST_TOKENS = 64
+TOKENS_PER_BATCH = 160
 MOST_THREADS = 8
 _WAY_OUT = "or pass --embedder none to look for blind spots by wording alone."
+
+
+class _Text(NamedTuple):
+    length: int
+    digest: bytes
+    text: str
+    ids: list[int]
 
 
 class Embedder:
@@ -34,61 +46,64 @@ class Embedder:
         for path in (self._model_file, self._tokenizer_file):
             with path.open("rb") as file:
                 self._identity.update(hashlib.file_digest(file, "sha256").digest())
-        self._known: dict[bytes, bytes] = {}
+        self._known: dict[str, bytes] = {}
 
     def __call__(self, texts: pl.Series) -> Matrix:
-        clipped = clip(texts, 16 * MOST_TOKENS).to_list()
-        keys = [self._key(text) for text in clipped]
-        distinct = dict(zip(keys, clipped, strict=True))
-        known = self._known
-        known |= cache.recall([key for key in distinct if key not in known])
-        missing = {key: text for key, text in distinct.items() if key not in known}
-        if missing:
-            fresh = dict(zip(missing, self._embed(list(missing.values())), strict=True))
-            cache.remember(fresh)
-            known |= fresh
-        stored = np.frombuffer(b"".join(known[key] for key in keys), "<f2")
-        return stored.reshape(len(keys), -1).astype(np.float32)
-
-    def _key(self, text: str) -> bytes:
-        digest = self._identity.copy()
-        digest.update(text.encode())
-        return digest.digest()[:16]
-
-    def _embed(self, texts: list[str]) -> list[bytes]:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        pool = ThreadPoolExecutor(min(cores or 1, MOST_THREADS))
-        vectors = []
+        """A text keeps the vector that it first got."""
+        clipped, known = clip(texts, 16 * MOST_TOKENS).to_list(), self._known
         try:
-            self._embed_one("")  # Loads the model once, before the threads need it.
-            with progress("Embedding texts", len(texts)) as advance:
-                for vector in pool.map(self._embed_one, texts):
-                    vectors.append(vector)
-                    advance(1)
+            self._learn([text for text in dict.fromkeys(clipped) if text not in known])
         except Exception as error:  # Neither library has a base class for its errors.
             raise InputError(
                 f"Cannot run the embedder {quote(self.name)}: {quote(error, 200)}. "
                 f"Name a sentence model in ONNX format, {_WAY_OUT}"
             ) from error
+        stored = np.frombuffer(b"".join(known[text] for text in clipped), "<f2")
+        return stored.reshape(len(clipped), -1).astype(np.float32)
+
+    def _learn(self, texts: list[str]) -> None:
+        # A quantised model scales each batch as a whole, so a vector depends a little on its
+        # batch. Caching whole batches keeps results the same whatever the cache holds.
+        batches = {self._key(batch): batch for batch in _batches(map(self._tokenized, texts))}
+        vectors = cache.recall(list(batches))
+        if missing := {key: batch for key, batch in batches.items() if key not in vectors}:
+            fresh = dict(zip(missing, self._embed(list(missing.values())), strict=True))
+            cache.remember(fresh)
+            vectors |= fresh
+        for key, batch in batches.items():
+            rows = np.frombuffer(vectors[key], "<f2").reshape(len(batch), -1)
+            self._known |= {each.text: row.tobytes() for each, row in zip(batch, rows, strict=True)}
+
+    def _tokenized(self, text: str) -> _Text:
+        ids = self._encode(text).ids
+        if len(ids) > MOST_TOKENS:
+            ids = ids[: MOST_TOKENS // 2] + ids[-MOST_TOKENS // 2 :]
+        return _Text(len(ids), hashlib.sha256(text.encode()).digest(), text, ids)
+
+    def _key(self, batch: list[_Text]) -> bytes:
+        digest = self._identity.copy()
+        digest.update(b"".join(each.digest for each in batch))
+        return digest.digest()[:16]
+
+    def _embed(self, batches: list[list[_Text]]) -> list[bytes]:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        pool = ThreadPoolExecutor(min(cores or 1, MOST_THREADS))
+        run, vectors = partial(_run, self._session), []
+        try:
+            with progress("Embedding texts", sum(map(len, batches))) as advance:
+                for batch, found in zip(batches, pool.map(run, batches), strict=True):
+                    vectors.append(found)
+                    advance(len(batch))
         finally:
             pool.shutdown(cancel_futures=True)
         return vectors
 
-    def _embed_one(self, text: str) -> bytes:
-        # A quantised model scales each batch as a whole, so only a batch of one gives a vector
-        # that depends on its text alone, whatever the cache already holds.
-        session, encode, input_names = self._model
-        ids = encode(text).ids
-        if len(ids) > MOST_TOKENS:
-            ids = ids[: MOST_TOKENS // 2] + ids[-MOST_TOKENS // 2 :]
-        row = np.array([ids], np.int64)
-        inputs = {"input_ids": row, "attention_mask": row * 0 + 1, "token_type_ids": row * 0}
-        states = session.run(None, {name: inputs[name] for name in input_names})[0]
-        mean = states.reshape(-1, states.shape[-1]).mean(axis=0)
-        return bytes((mean / (np.linalg.norm(mean) or 1)).astype("<f2").tobytes())
+    @cached_property
+    def _encode(self) -> Any:
+        return _encoder(self._tokenizer_file)
 
     @cached_property
-    def _model(self) -> tuple[Any, Any, list[str]]:
+    def _session(self) -> Any:
         # ONNX Runtime reports to its maker unless told not to before it loads.
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import onnxruntime
@@ -96,11 +111,30 @@ class Embedder:
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
-        session = onnxruntime.InferenceSession(
+        return onnxruntime.InferenceSession(
             self._model_file, options, providers=["CPUExecutionProvider"]
         )
-        names = [given.name for given in session.get_inputs()]
-        return session, _encoder(self._tokenizer_file), names
+
+
+def _batches(texts: Iterable[_Text]) -> Iterator[list[_Text]]:
+    """Texts of one length, cut by their own hashes so that a new text changes only its batch."""
+    for length, alike in groupby(sorted(texts), key=attrgetter("length")):
+        batch = []
+        for each in alike:
+            batch.append(each)
+            if each.digest[-1] < 256 * length / TOKENS_PER_BATCH:
+                yield batch
+                batch = []
+        if batch:
+            yield batch
+
+
+def _run(session: Any, batch: list[_Text]) -> bytes:
+    ids = np.array([each.ids for each in batch], np.int64)
+    inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+    states = session.run(None, {each.name: inputs[each.name] for each in session.get_inputs()})[0]
+    means = states.reshape(len(batch), -1, states.shape[-1]).mean(axis=1)
+    return unit_length(means).astype("<f2").tobytes()
 
 
 def _encoder(path: Path) -> Any:

@@ -59,6 +59,9 @@ def fit(
     texts: pl.Series, proposers: tuple[Integers, Integers], embed: Embed, *, embed_all: bool
 ) -> Candidates:
     boilerplate = find_boilerplate(*map(texts.gather, proposers))
+    if embed_all and len(texts) <= MOST_ROWS_AT_ONCE:
+        # In one go, the batches hardly change when rows are added, and so stay in the cache.
+        embed(np.arange(len(texts)), boilerplate.remove(texts))
     rows = np.concatenate(proposers)
     own = boilerplate.remove(texts.gather(rows))
     vectors = unit_length(embed(rows, own))
