@@ -175,3 +175,15 @@ def test_uuids_are_ids_and_other_frames_are_refused():
     for frame in (pd.Series([0, 1]), pd.DataFrame([[0, 1]], columns=["failed", "failed"])):
         with pytest.raises(InputError, match=r"is a Series|two columns"):
             evalgap.audit(frame)
+
+
+def test_a_category_named_like_a_total_is_data(tmp_path):
+    (tmp_path / "eval").write_text("task,text,failed\nproduct,a,0\nsum,b,1\n")
+    assert evalgap.audit(tmp_path / "eval").eval.items == 2
+
+
+def test_a_copy_within_a_partition_counts_once(tmp_path):
+    (tmp_path / "lr=0.1").mkdir()
+    for name in "ab":
+        (tmp_path / "lr=0.1" / name).write_text("failed\n0\n1\n")
+    assert evalgap.audit(tmp_path).eval.items == 2

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from reading import LOGS, evaluation, losses, read_lines, rows, traffic, write_lines
 
+import evalgap
 from evalgap.readers.columns import Columns
 from evalgap.readers.formats import read_tables
 from evalgap.readers.random_labels import read_random_labels
@@ -231,3 +232,12 @@ def test_other_words_under_one_id_are_a_related_draw_and_no_repeat(tmp_path):
     tables = read_tables(write_lines(tmp_path / "c.jsonl", records), "the labels", [])
     found = read_random_labels(tables, Columns()).rows
     assert found.select("high", "conversation").rows() == [(0, 0), (1, 0)]
+
+
+def test_items_that_end_alike_are_repeats_only_if_they_began_alike(tmp_path):
+    def item(opening, reply):
+        said = zip(("user", "assistant", "user"), (opening, reply, "Go on."), strict=True)
+        return {"input": [{"role": role, "content": text} for role, text in said], "failed": 1}
+
+    path = write_lines(tmp_path / "eval", [item("a", "x"), item("a", "y"), item("b", "x")])
+    assert evalgap.audit(path, text="input").eval.items == 2

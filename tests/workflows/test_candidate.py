@@ -92,14 +92,21 @@ def test_a_candidates_round_is_never_topped_up_with_the_old_replies(evalgap_cli,
 
     run("sample traffic.csv -n 40 -o old.csv")
     assert "cannot be mixed" in run("sample traffic.csv --extend old.csv -o new.jsonl").err
+    mixed = run("audit eval.csv --labels old.csv --labels sheet-2.csv")
+    assert "only one of them" in mixed.err
 
 
 def test_prompts_that_lost_a_part_are_not_replayed(evalgap_cli, tmp_path):
     picture = [{"type": "input_text", "text": "Drink this?"}, {"type": "input_image"}]
-    asked = ["Hello [REDACTED]", picture, "Long (litellm_truncated 9 chars)"]
+    asked = [
+        "cat [file] of [REDACTED]",
+        picture,
+        [{"video": {"format": "mp4"}}],
+        "Long (litellm_truncated 9 chars)",
+    ]
     records = [{"input": [{"role": "user", "content": each}], "output": "No"} for each in asked]
     write_lines(tmp_path / "traffic.jsonl", [*records, {"input": "Plain"}])
     drawn = evalgap_cli("sample", "traffic.jsonl", "-o", "prompts.jsonl")
-    assert "Left out: 2 drawn rows" in drawn.prose
+    assert "Left out: 3 drawn rows" in drawn.prose
     written = read_lines(tmp_path / "prompts.jsonl")
-    assert sorted(sample["input"] for sample in written) == ["Hello [REDACTED]", "Plain"]
+    assert sorted(sample["input"] for sample in written) == ["Plain", "cat [file] of [REDACTED]"]

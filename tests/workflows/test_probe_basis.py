@@ -119,20 +119,20 @@ def test_the_calibration_follows_the_named_outcome_and_model():
     assert named.deployment == evalgap.audit(EVAL, UNLABELLED, score="judge").deployment
 
 
-@pytest.mark.parametrize(
-    ("scale", "options"), [(0.95, {}), (1, {"threshold": 4}), (1, {"flag_threshold": float("nan")})]
-)
-def test_a_threshold_that_would_hide_failures_is_refused(scale, options):
-    traffic = UNLABELLED.with_columns(pl.col("judge") * scale)
+@pytest.mark.parametrize("options", [{"threshold": 4}, {"flag_threshold": float("nan")}])
+def test_a_threshold_that_would_hide_failures_is_refused(options):
     with pytest.raises(InputError, match="--flag-threshold"):
-        evalgap.audit(EVAL, traffic, score="judge", **options)
+        evalgap.audit(EVAL, UNLABELLED, score="judge", **options)
 
 
-@pytest.mark.parametrize("logged", [pl.col("judge") > 0.5, pl.col("judge") * 100])
-def test_a_threshold_is_not_carried_to_another_scale(logged):
-    table, traffic = (t.with_columns(pl.col("judge") * 0.8 + 0.1) for t in (EVAL, UNLABELLED))
-    with pytest.raises(InputError, match="Put both on one scale"):
-        evalgap.audit(table, traffic.with_columns(logged), score="judge")
+@pytest.mark.parametrize(("known", "used"), [(1, 0.95), (0.95, 1), (0.95, 95)])
+def test_a_threshold_is_not_carried_to_another_scale(known, used):
+    table, traffic = (
+        t.with_columns(pl.col("judge") * top) for t, top in ((EVAL, known), (UNLABELLED, used))
+    )
+    report = evalgap.audit(table, traffic, score="judge")
+    assert report.deployment.basis == "none"
+    assert "--flag-threshold" in report.bases[-1].set_aside
 
 
 def test_flags_that_the_calibration_cannot_explain_give_no_verdict():

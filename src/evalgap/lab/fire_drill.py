@@ -20,6 +20,7 @@ from evalgap.lab.traffic_triggers import Candidate, draw_triggers, region_trigge
 from evalgap.progress import progress
 from evalgap.readers.evaluation import conversation_loss, loss_range
 from evalgap.readers.formats import Source, as_list, is_path
+from evalgap.readers.turns import ALL_ASKED
 from evalgap.workflows.arguments import Names, Rate, confidence_level, rate, whole_number
 from evalgap.workflows.audit import audit, verdict_of
 from evalgap.workflows.audit_report import Verdict
@@ -142,7 +143,9 @@ def drill(
     draw = sample(traffic, labels, None, evaluation, seed, by=by, max_risk=limit, **options)
 
     records, blind = evidence.evaluation.records, rows["blind"].to_numpy()
-    texts = [_texts(table) for table in (rows, records, draw.sheet)]
+    if "asked" in rows:
+        records = records.with_columns(asked=ALL_ASKED.over("item"))
+    texts = [_texts(table) for table in (rows, records, draw.new_rows)]
     planted = []
     with progress("Planting triggers", count) as advance:
         regions = _regions(evidence, rows, draw.new_rows, limit, most=(count + 1) // 2)
@@ -195,7 +198,7 @@ def _some_traffic(evidence: Evidence, rng: np.random.Generator) -> pl.DataFrame:
     blind = partition.is_blind if partition else pl.lit(False)
     region = partition.of_traffic if partition else pl.lit(0)
     some = traffic.rows.filter(pl.col("row").is_in(pl.Series(chosen).implode()))
-    return traffic.collect(some.select("text", blind=blind, region=region))
+    return traffic.collect(some.select("^(text|asked)$", blind=blind, region=region))
 
 
 def _regions(
@@ -213,7 +216,8 @@ def _regions(
 
 
 def _texts(table: pl.DataFrame) -> list[str]:
-    return table["text"].fill_null("").to_list() if "text" in table else [""] * table.height
+    """A whole conversation fires a trigger by all that its user said."""
+    return table["asked" if "asked" in table else "text"].fill_null("").to_list()
 
 
 def _results(records: pl.DataFrame, fires: Mask, unit: str) -> pl.DataFrame:

@@ -34,6 +34,8 @@ USUAL_NAMES = {
     "time": ("time", "timestamp", "created_at"),
     "model": ("model",),
 }
+# These usually hold plain text, and in some logs a list of messages.
+PROMPT_FIELDS = ("input", "prompt")
 USUAL_OUTCOMES = ("failed", "loss", "passed")
 
 
@@ -92,7 +94,11 @@ class Columns:
         """A named column may be missing from some inputs, but not from all."""
         for role in ("id", "text", "conversation", "embedding"):
             name = getattr(self, role)
-            if name and not any(table.find(name) for table in tables):
+            # A chat log's reader has already turned these fields into `text`.
+            same = "text" if role == "text" and name in PROMPT_FIELDS else None
+            if name and not any(
+                t.find(name, same if t.place_word == "turn" else None) for t in tables
+            ):
                 raise missing_column(tables, name, f"--{role}")
 
     def score_in(self, table: Table) -> pl.Expr:

@@ -18,7 +18,7 @@ def find_design(tables: list[Table], given: DesignSource = None) -> Design:
     if given is not None:
         return given if isinstance(given, Design) else load_design(Path(given))
     if paths := own_designs(tables):
-        return max(map(load_design, paths), key=lambda design: design.doublings)
+        return _last_round({path: load_design(path) for path in paths})
     # The sheet may have been saved under a new name.
     sheet = Path(tables[0].name)
     designs = _designs_nearby(sheet)
@@ -38,6 +38,17 @@ def find_design(tables: list[Table], given: DesignSource = None) -> Design:
         f"*{SUFFIX} file that `evalgap sample` wrote with --design. If you drew the rows yourself, "
         "as a plain random sample of traffic, audit them with --random-sample."
     )
+
+
+def _last_round(designs: dict[Path, Design]) -> Design:
+    if len({design.rerun for design in designs.values()}) > 1:
+        raise InputError(
+            f"Of the draws {quote_some(designs)}, one was run again on another model and one shows "
+            "the traffic's own replies. Give --labels for only one of them."
+        )
+    models = sorted({model for design in designs.values() for model in design.models})
+    last = max(designs.values(), key=lambda design: design.doublings)
+    return last.model_copy(update={"models": models})
 
 
 def _designs_nearby(sheet: Path) -> dict[Path, Design]:

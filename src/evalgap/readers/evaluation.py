@@ -13,6 +13,7 @@ from evalgap.readers.columns import SEPARATOR, Columns, distinct, pick_rows
 from evalgap.readers.links import linked_groups
 from evalgap.readers.losses import Outcome, choose_outcomes, read_losses
 from evalgap.readers.table import PLACE, REPEAT_OF, Table, names_of, plain_name
+from evalgap.readers.turns import asked_before
 
 # Records that agree in any of these are repeats of one item.
 _LINKS = ("id", "repeat_of", "same_input", "conversation", "cluster")
@@ -101,6 +102,9 @@ def _records(table: Table, outcome: Outcome, columns: Columns, number: int) -> p
         wanted["repeat_of"] = table.column(REPEAT_OF)
     if "text" in wanted and not is_log:
         wanted["same_input"] = wanted["text"].str.normalize().str.replace_all(r"\s+", " ")
+        if history := columns.locate(table, "history"):
+            asked = cells.text(table, history).map_elements(asked_before, pl.String)
+            wanted["same_input"] = asked.fill_null("") + wanted["same_input"]
     if "id" in wanted and is_log and (task := table.find("task")):
         wanted["id"] = pl.concat_str(cells.text(table, task), wanted["id"], separator=SEPARATOR)
     elif "id" in wanted and "text" in wanted:

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -78,7 +79,7 @@ class _Inputs:
     def __init__(self, header_names: Sequence[str], *, is_traffic: bool = False) -> None:
         self._header_names = header_names
         self._is_traffic = is_traffic
-        self._originals = Originals()
+        self._originals: dict[object, Originals] = defaultdict(Originals)
         self._copies: list[str] = []
         # The model and the task of these are in their paths, so equal content makes no copy.
         self._named_by_path: set[str] = set()
@@ -124,18 +125,16 @@ class _Inputs:
     def _add_once(self, file: File) -> None:
         if self._is_traffic and file.from_folder and self._is_drawn(file):
             raise _NoRecords(file, "a sample of traffic. Pass the traffic that it was drawn from")
-        if partition := partition_values(file):
-            # Two models' parts may well be equal, and are no copies.
-            first = len(self._plain)
-            self._add_file(file)
-            self._plain[first:] = [with_partition(each, partition) for each in self._plain[first:]]
-            return
-        if original := self._originals.of(file):
+        # Two models' parts may well be equal, and are no copies.
+        partition = partition_values(file)
+        originals, first = self._originals[tuple(partition.items())], len(self._plain)
+        if original := originals.of(file):
             self._copies.append(f"{file.name} is a copy of {original}, and is not counted again.")
             return
         self._add_file(file)
+        self._plain[first:] = [with_partition(each, partition) for each in self._plain[first:]]
         if file.name not in self._named_by_path:
-            self._originals.add(file)
+            originals.add(file)
 
     def _is_drawn(self, file: File) -> bool:
         """A design beside it is not enough, as the sheet may have been named after the traffic."""

@@ -16,7 +16,7 @@ _ROLES = {
     **dict.fromkeys(["function_call", "reasoning"], "assistant"),
 }
 _SPEAKERS = ("user", "assistant", "system")
-_CALL_FIELDS = ("tool_calls", "function_call", "refusal")
+_BESIDE_CONTENT = ("tool_calls", "function_call", "refusal", "images")
 _CALLS = ("tool_use", "tool_call", "function_call")
 _RESULTS = ("tool_result", "tool_call_response", "function_response", "functionResponse")
 _THOUGHTS = ("reasoning", "thinking", "redacted_thinking")
@@ -24,13 +24,11 @@ _REQUEST_FIELDS = ("messages", "contents", "new_message", "body", "kwargs", "inp
 _QUESTION_FIELDS = ("prompt", "query", "question", "message", "user_input", "user_message", "text")
 _REPLY_FIELDS = ("choices", "candidates", "message", "output", "content", "completion", "text")
 _ANSWER_FIELDS = ("answer", "response", "result", "reply", "body")
-_MEDIA = ("image", "audio", "video", "file", "document", "blob", "uri")
-_UNTYPED_MEDIA = ("inline_data", "inlineData", "file_data", "fileData", "image", "image_url")
+_MEDIA = ("image", "audio", "video", "file", "document", "blob", "uri", "media")
+_MEDIA_LABELS = frozenset(f"[{kind}]" for kind in _MEDIA)
+_UNTYPED_MEDIA = (*_MEDIA, "inline_data", "inlineData", "file_data", "fileData", "image_url")
 REDACTED = frozenset(["__REDACTED__", "redacted-by-litellm", "REDACTED_BY_LITELM", "[REDACTED]"])
 SHORTENED = "litellm_truncated"
-# What stands in a text for something that the model saw and the log or the reader left out.
-# Within a text, [REDACTED] is only a name or a number that was scrubbed.
-SIGNS_OF_LOSS = [*(f"[{kind}]" for kind in _MEDIA), *REDACTED - {"[REDACTED]"}, SHORTENED]
 
 
 class Turn(NamedTuple):
@@ -55,6 +53,12 @@ def last_turn(messages: list[Message]) -> Turn:
         start -= 1
     text = "\n\n".join([words for _, words in messages[start:end]])
     return Turn(messages[:start], text, messages[end:])
+
+
+def is_whole(text: str) -> bool:
+    """False where the log or this reader left out something that the model saw."""
+    is_cut = text in REDACTED or SHORTENED in text
+    return not is_cut and _MEDIA_LABELS.isdisjoint(text.split("\n"))
 
 
 def history_json(messages: list[Message]) -> str | None:
@@ -122,7 +126,7 @@ def _message(item: Any) -> list[Message]:
     if not isinstance(item, dict):
         return []
     role, content = item.get("role"), item.get("content")
-    if type(content) is str and role in _SPEAKERS and item.keys().isdisjoint(_CALL_FIELDS):
+    if type(content) is str and role in _SPEAKERS and item.keys().isdisjoint(_BESIDE_CONTENT):
         return [(role, content)]
     role = _ROLES.get(str(role or item.get("from") or item.get("type")).strip().lower())
     if role is None:
@@ -136,6 +140,7 @@ def _message(item: Any) -> list[Message]:
     results = [("tool", encoded(part)) for part in parts if _is_result(part)]
     calls = embedded(item.get("tool_calls")) or [item.get("function_call")]
     words = [text_of(part) for part in parts if not _is_result(part)]
+    words += ["[image]"] * bool(item.get("images"))
     text = "\n".join(filter(None, [*words, *(_call(call) for call in calls if call)]))
     return results if results and not text else [*results, (role, text)]
 

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from evalgap.readers.columns import PROMPT_FIELDS
 from evalgap.readers.json_text import embedded
 from evalgap.readers.records import Record, at
 from evalgap.readers.sheet import DESIGN_FIELD
@@ -11,8 +12,6 @@ from evalgap.readers.table import plain_name
 
 CHAT_FIELDS = ("messages", "conversation", "conversations")
 REQUEST_FIELDS = ("body", "request")
-# These usually hold plain text, and in some logs a list of messages.
-PROMPT_FIELDS = ("input", "prompt")
 _SPAN_CONTAINERS = {"resourceSpans", "resource_spans", "resourceLogs", "resource_logs"}
 _SPAN_FIELDS = {
     *("openinference.span.kind", "gen_ai.operation.name", "gen_ai.input.messages"),

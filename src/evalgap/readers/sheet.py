@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from evalgap.readers.messages import SIGNS_OF_LOSS
+from evalgap.readers.messages import is_whole
 from evalgap.readers.turns import messages, transcript
 
 SHEET_COLUMNS = ("id", "history", "text", "reply")
@@ -45,8 +45,12 @@ def _accepted_role(message: dict[str, Any]) -> dict[str, Any]:
 
 def replayable(rows: pl.DataFrame) -> pl.DataFrame:
     """A reply to less than the user sent says nothing of the real request."""
-    whole = pl.concat_str(pl.col("^(text|history)$"), ignore_nulls=True)
-    return rows.filter(pl.col("text") != "", ~whole.str.contains_any(SIGNS_OF_LOSS))
+    said = (
+        [row["text"] or "", *(str(each["content"]) for each in messages(row.get("history")))]
+        for row in rows.iter_rows(named=True)
+    )
+    kept = [bool(texts[0]) and all(map(is_whole, texts)) for texts in said]
+    return rows.filter(pl.Series(kept, dtype=pl.Boolean))
 
 
 def write_prompts(rows: pl.DataFrame, design_name: str, path: Path) -> None:

@@ -16,7 +16,7 @@ from evalgap.readers.table import PLACE, Table, plain_name
 DELIMITERS = ",;\t|"
 MOST_TITLE_ROWS = 30
 MOST_BYTES_WITH_A_TITLE = 256 * MIB
-_VALUE = re.compile(r"\s*(-?\d+(\.\d+)?|true|false|yes|no)\s*", re.IGNORECASE)
+_VALUE = re.compile(r"\s*(-?\d+(\.\d+)?|true|false|yes|no|pass(ed)?|fail(ed)?)?\s*", re.IGNORECASE)
 _SUMMARY = re.compile(r"\s*(grand )?(totals?|sum|average|mean):?\s*", re.IGNORECASE)
 _BYTE_ORDER_MARK = "\ufeff"
 
@@ -157,9 +157,14 @@ def _table(name: str, header: Sequence[str], body: Sequence[Sequence[str]], firs
 
 
 def _check_last_row(name: str, body: Sequence[Sequence[str]], first: int) -> None:
-    at = next((at for at in reversed(range(len(body))) if any(body[at])), None)
-    filled = [] if at is None else list(filter(None, body[at]))
-    if at and len(filled) > 1 and _SUMMARY.fullmatch(filled[0]) and filled[0] not in body[at - 1]:
+    at = next((at for at in reversed(range(len(body))) if any(body[at])), 0)
+    if not at:
+        return
+    column, label = next(each for each in enumerate(body[at]) if each[1])
+    if not _SUMMARY.fullmatch(label) or len(body[at]) < 2:
+        return
+    above = {row[column] for row in body[:at] if column < len(row)}
+    if label not in above and (not all(body[at]) or all(map(_VALUE.fullmatch, above))):
         raise InputError(
             f"{name}, row {first + at}: this looks like a summary of the rows above. Delete it, or "
             "move it up if it is data."

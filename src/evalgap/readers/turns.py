@@ -6,6 +6,8 @@ from typing import Any
 import polars as pl
 
 _SPEAKERS = {"text": "user", "reply": "assistant"}
+# The user's side of a conversation, by which an eval's and the traffic's are compared.
+ALL_ASKED = pl.col("text").unique(maintain_order=True).str.join("\n")
 
 
 def _in_turn_order(rows: pl.LazyFrame) -> pl.LazyFrame:
@@ -38,6 +40,11 @@ def messages(history: str | None) -> list[dict[str, Any]]:
         return [{"role": "user", "content": history}]
 
 
+def asked_before(history: str) -> str:
+    """The user's side alone, since replies and system prompts may vary between repeats."""
+    return "".join(f"{each['content']}\n" for each in messages(history) if each["role"] == "user")
+
+
 def transcript(history: str | None) -> str | None:
     lines = [f"{str(each['role']).title()}: {each['content']}" for each in messages(history)]
     return "\n".join(lines) or None
@@ -56,9 +63,13 @@ def whole_conversations(rows: pl.LazyFrame) -> pl.LazyFrame:
     }
     if lines:
         summaries["text"] = pl.concat_str(lines, separator="\n", ignore_nulls=True).str.join("\n")
+    asked = {"asked": ALL_ASKED} if "text" in known else {}
     return (
         _in_turn_order(rows)
         .with_columns(id=pl.coalesce("conversation", pl.format("turn {}", "id")))
         .group_by("id", maintain_order=True)
-        .agg(**{column: summary for column, summary in summaries.items() if column in known})
+        .agg(
+            **{column: summary for column, summary in summaries.items() if column in known},
+            **asked,
+        )
     )

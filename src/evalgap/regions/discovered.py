@@ -1,7 +1,7 @@
 """Regions found from the text alone."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -10,6 +10,7 @@ import polars as pl
 from evalgap.errors import InputError, quote
 from evalgap.readers.evaluation import Evaluation
 from evalgap.readers.traffic import Traffic
+from evalgap.readers.turns import ALL_ASKED
 from evalgap.regions.discovery import Discovery, discover
 from evalgap.regions.discovery.embedder import DEFAULT_EMBEDDER
 from evalgap.regions.discovery.families import copy_key
@@ -21,6 +22,7 @@ from evalgap.stats.stratified import TrafficSample
 EVERYTHING_ELSE = "everything else"
 UNLIKE_THE_EVAL = "unlike the eval"
 NEAR_A_SPOT = "near a blind spot"
+NO_TEXT = "no text"
 NAME_LENGTH = 60
 MOST_ROWS = 200_000
 LEAST_CONVERSATIONS = 10_000
@@ -58,7 +60,11 @@ def discovered_partition(
     evaluation: Evaluation, traffic: Traffic, confidence: float
 ) -> Partition | None:
     """None if the samples are too small for any spot to have been found."""
-    records, rows, error = evaluation.records, _bounded_sample(traffic), 1 - confidence
+    records, text, error = evaluation.records, pl.col("text"), 1 - confidence
+    if traffic.has("asked"):
+        records, text = records.with_columns(ALL_ASKED.over("item")), pl.col("asked")
+        evaluation = replace(evaluation, records=records)
+    rows = _bounded_sample(traffic, text)
     groups = None if traffic.conversations is None else traffic.conversations[rows["row"]]
     found = _search(evaluation, traffic, rows, groups, 1 - (1 - MESSAGES_SHARE) * error)
     if found.smallest_share is None:
@@ -68,7 +74,9 @@ def discovered_partition(
     numbering = _Numbering(len(found.spots), messages["key"].to_list())
 
     names = [UNLIKE_THE_EVAL if found.eval_resembles_nothing else spot.name for spot in found.spots]
-    names += messages["text"].str.strip_chars().str.slice(0, NAME_LENGTH).to_list()
+    names += (
+        messages["text"].str.strip_chars().str.slice(0, NAME_LENGTH).replace("", NO_TEXT).to_list()
+    )
     names = [EVERYTHING_ELSE, *names, *[NEAR_A_SPOT] * bool(found.spots)]
     of_records = numbering.of(found.eval_regions[records["item"].to_numpy()], records["text"])
     of_rows = numbering.of(found.traffic_regions, rows["text"])
@@ -80,7 +88,7 @@ def discovered_partition(
     of_traffic = pl.lit(pl.Series(of_rows)).gather(pl.col("row"))
     if rows.height < traffic.size:
         place = partial(_place, found.place, numbering)
-        of_traffic = pl.col("text").map_batches(place, pl.Int64, is_elementwise=True)
+        of_traffic = text.map_batches(place, pl.Int64, is_elementwise=True)
     spots = dict(enumerate(found.spots, 1))
     examples = {number: rows["text"].gather(list(spot.examples)) for number, spot in spots.items()}
     examples |= {number: messages["text"][[at]] for at, number in enumerate(numbering.messages)}
@@ -131,20 +139,19 @@ def _search(
     )
 
 
-def _bounded_sample(traffic: Traffic) -> pl.DataFrame:
+def _bounded_sample(traffic: Traffic, text: pl.Expr) -> pl.DataFrame:
     """All the rows, or about MOST_ROWS of them at random, in whole conversations."""
     if traffic.has("embedding"):
-        return traffic.collect(traffic.rows.select("row", "text", "embedding"))
+        return traffic.collect(traffic.rows.select("row", "embedding", text=text))
     if traffic.size <= MOST_ROWS:
-        return traffic.collect(traffic.rows.select("row", "text"))
+        return traffic.collect(traffic.rows.select("row", text=text))
     units = traffic.conversation_count
     wanted = max(units * MOST_ROWS // traffic.size, min(units, LEAST_CONVERSATIONS))
     chosen = np.random.default_rng(0).choice(units, wanted, replace=False)
     if traffic.conversations is not None:
         chosen = np.flatnonzero(np.isin(traffic.conversations, chosen))
     # The copy frees the block that each text was read in.
-    text = {"text": pl.col("text") + ""}
-    return traffic.matching(pl.col("row").is_in(pl.Series(chosen).implode()), text)
+    return traffic.matching(pl.col("row").is_in(pl.Series(chosen).implode()), {"text": text + ""})
 
 
 def _place(
@@ -185,7 +192,7 @@ def _unreached_by(
     spots = set(range(1, numbering.spots + 1))
     texts = records.get_column("text", default=pl.Series(dtype=pl.String)).fill_null("")
     for passage in found.untested_boilerplate:
-        if not texts.str.contains(passage, literal=True).any():
+        if texts.str.contains(passage, literal=True).sum() <= STRAY_PER_TRAFFIC * len(texts):
             return set(range(numbering.near + 1))
     if spots and len(texts) and (not found.needs_vectors or "embedding" in records):
         placed = found.place(texts, records.get_column("embedding", default=None))

@@ -7,7 +7,11 @@ result would be drowned, so each gets a region of its own.
 import polars as pl
 from scipy.special import bdtr
 
-from evalgap.regions.discovery.families import BULK_SHARE, LEAST_BULK, copy_key
+from evalgap.regions.discovery.families import BULK_SHARE, copy_key
+
+# A message is common if it would fill this many of the eval's items, or 1% of the traffic.
+LEAST_ITEMS = 3
+LEAST_COPIES = 10
 
 
 def repeated_messages(
@@ -20,14 +24,14 @@ def repeated_messages(
     binomial's far tail bounds that. The eval is taken to have no more draws than distinct texts, so
     running each of its rows several times can only raise the p-value.
     """
-    text = pl.col("text")
+    text = pl.col("text").fill_null("")
     in_eval, in_traffic = (
         side.to_frame("text").group_by(key=copy_key(text)).agg(text.first(), copies=pl.len())
         for side in (eval_texts, traffic_texts)
     )
-    bulk = max(BULK_SHARE * len(traffic_texts), LEAST_BULK)
+    bulk = max(min(BULK_SHARE, LEAST_ITEMS / in_eval.height) * len(traffic_texts), LEAST_COPIES)
     found = (
-        in_traffic.filter(pl.col("copies") >= bulk, pl.col("key") != "")
+        in_traffic.filter(pl.col("copies") >= bulk)
         .join(in_eval.select("key", tested="copies"), on="key")
         .sort("copies", "key", descending=[True, False])
     )

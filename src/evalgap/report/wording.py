@@ -94,7 +94,7 @@ def remarks(report: AuditReport) -> list[str]:
         )
     if report.search and report.search.untested_boilerplate:
         said.append(
-            "Most traffic shares a passage that the eval lacks, so no eval item speaks for it: "
+            "Most traffic shares a passage that the eval seldom has, so no item speaks for it: "
             f"{quote(report.search.untested_boilerplate[0])}. If the eval did run with it, make "
             "the two files' texts agree."
         )

@@ -44,7 +44,7 @@ def find_scorer(evidence: Evidence, traffic: Traffic) -> Scorer | str:
     if evidence.probe:
         return _latent_scorer(evidence.probe, evidence.evaluation, traffic)
     source = evidence.calibration or evidence.evaluation
-    return _unfit_to_calibrate(evidence, source) or _judge(evidence, source, traffic)
+    return _unfit_to_calibrate(evidence, source, traffic) or _judge(evidence, source, traffic)
 
 
 def _one_record_each(evaluation: Evaluation) -> pl.DataFrame:
@@ -63,7 +63,7 @@ def _is_flawless(records: pl.DataFrame) -> bool:
     return bool(records.select(score.filter(failed).min() > score.filter(~failed).max()).item())
 
 
-def _unfit_to_calibrate(evidence: Evidence, source: Evaluation) -> str | None:
+def _unfit_to_calibrate(evidence: Evidence, source: Evaluation, traffic: Traffic) -> str | None:
     name = quote(evidence.columns.score)
     if "score" not in source.records:
         return f"The eval has no {name} to calibrate it on. Add it, or give --calibration FILE."
@@ -80,14 +80,13 @@ def _unfit_to_calibrate(evidence: Evidence, source: Evaluation) -> str | None:
             f"{name} agrees with the eval's outcome on every row, so that may be its own word. If "
             "the labels were made apart from it, give the file as --calibration too."
         )
-    return None
+    return _other_scale(source, traffic) if evidence.settings.flag_threshold is None else None
 
 
 def _judge(evidence: Evidence, source: Evaluation, traffic: Traffic) -> Scorer:
     items, records = _one_record_each(source), source.records
     threshold = evidence.settings.flag_threshold
     if threshold is None:
-        _check_same_scale(source, traffic)
         threshold, used = choose_threshold(items["score"], items["loss"], traffic.size)
         items, records = items.filter(used), records.filter(used[records["item"].to_numpy()])
     samples, notes = [items], []
@@ -109,7 +108,7 @@ def _judge(evidence: Evidence, source: Evaluation, traffic: Traffic) -> Scorer:
     )
 
 
-def _check_same_scale(source: Evaluation, traffic: Traffic) -> None:
+def _other_scale(source: Evaluation, traffic: Traffic) -> str | None:
     """A threshold that was chosen on one scale would flag other rows on another."""
     score = pl.col("score")
     scale = (
@@ -121,10 +120,11 @@ def _check_same_scale(source: Evaluation, traffic: Traffic) -> None:
     )
     known, used = source.records.select(scale), traffic.collect(traffic.rows.select(scale))
     if source.records["score"].count() and not known.equals(used):
-        raise InputError(
+        return (
             f"The score {known.item()} in {source.name}, but {used.item()} in {traffic.name}. Put "
             "both on one scale, or say from which value up a row is flagged, with --flag-threshold."
         )
+    return None
 
 
 def _latent_scorer(fitted: "Probe", evaluation: Evaluation, traffic: Traffic) -> Scorer:

@@ -138,7 +138,7 @@ def test_a_system_prompt_drowns_nothing(writer, prompt, in_eval, in_traffic):
     traffic = [prompt * in_traffic + text for text in writer.texts(80, [30]) + writer.texts(720)]
     found = find(evaluation, traffic)
     assert f1(found, 80) > 0.9
-    assert found.untested_boilerplate == ((prompt.strip(),) if not in_eval else ())
+    assert found.untested_boilerplate == (prompt.strip(),) * (prompt != "User: " and not in_eval)
 
 
 def test_a_preamble_on_part_of_the_traffic_is_a_spot(writer):

@@ -4,10 +4,10 @@ import ast
 from contextlib import suppress
 from typing import Any
 
-from evalgap.readers.columns import USUAL_NAMES, USUAL_OUTCOMES
+from evalgap.readers.columns import PROMPT_FIELDS, USUAL_NAMES, USUAL_OUTCOMES
 from evalgap.readers.json_text import embedded
 from evalgap.readers.messages import Message, last_turn, reply_of, request_messages, text_of
-from evalgap.readers.recognition import CHAT_FIELDS, PROMPT_FIELDS, REQUEST_FIELDS
+from evalgap.readers.recognition import CHAT_FIELDS, REQUEST_FIELDS
 from evalgap.readers.records import Record, Records, at, first_of
 from evalgap.readers.rows import as_text, counted
 from evalgap.readers.table import Table, plain_name

@@ -21,6 +21,7 @@ LONGEST_SEARCHED = 6_000
 # Marks where a passage was, so that no later one grows across the gap.
 _CUT = "\uffff"
 _ANCHOR = re.compile(r"\b(?=(\w.{31}))", re.DOTALL)
+_MERE_LAYOUT = re.compile(r"\s*([.?!]?|(user|human|q|question):)\s*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Boilerplate:
     # Shorter ones that open or close nearly all of one side's texts, such as "User: ".
     prefixes: tuple[str, ...]
     suffixes: tuple[str, ...]
-    # Those of all three that most of the traffic has and the eval lacks.
+    # Those of all three that most of the traffic has, and the eval seldom.
     only_in_traffic: tuple[str, ...]
 
     def remove(self, texts: pl.Series) -> pl.Series:
@@ -50,7 +51,8 @@ def find_boilerplate(eval_texts: pl.Series, traffic_texts: pl.Series) -> Boilerp
     only_in_traffic = [
         part.strip()
         for part in dict.fromkeys([*passages, prefixes[1], suffixes[1]])
-        if part and _share(sides[1], part) >= MOST_TRAFFIC_SHARE and not _share(sides[0], part)
+        if not _MERE_LAYOUT.fullmatch(part)
+        and _share(sides[1], part) >= max(MOST_TRAFFIC_SHARE, MOST_RATIO * _share(sides[0], part))
     ]
     return Boilerplate(
         passages, _longest_first(prefixes), _longest_first(suffixes), tuple(only_in_traffic)

@@ -33,7 +33,7 @@ MOST_EMBEDDED_FOR_TOPICS = 10_000
 TOPIC_CHOICES = 5_000
 # Parts of the error rate: for telling templates and pasted messages from copies, and for topics.
 # Proposed regions get the rest.
-FAMILY_SHARE, TOPIC_SHARE = 0.05, 0.6
+FAMILY_SHARE, TOPIC_SHARE = 0.05, 0.4
 
 
 def discover(
