@@ -127,7 +127,7 @@ def no_blind_spots(report: AuditReport) -> str:
     other = "other " * bool(report.search.untested_boilerplate)
     return (
         f"No {other}blind spot was found in the text. At best, one of {smallest} of traffic could "
-        "have been, and a broad topic needs 3% or more. A trigger that leaves no trace in the text "
+        "have been, and a broad topic needs far more. A trigger that leaves no trace in the text "
         "cannot be found."
     )
 

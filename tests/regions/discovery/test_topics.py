@@ -76,15 +76,17 @@ def test_a_topic_that_nothing_proposed_is_found(writer, monkeypatch):
     assert ((found.traffic_regions == 1) == (np.arange(1200) < 70)).mean() > 0.995
 
 
-def test_on_large_traffic_a_topics_rule_reads_words_alone(writer, monkeypatch):
+@pytest.mark.parametrize("start", ["", "User: "])
+def test_on_large_traffic_a_topics_rule_reads_words_alone(writer, monkeypatch, start):
     def embed(_, texts):
+        assert not texts.str.starts_with("User").any()
         kinds = np.where(texts.str.contains("zzyzx"), 0, texts.hash().to_numpy() % 15 + 1)
         return blobs(writer.rng, kinds.astype(int))
 
     monkeypatch.setattr(fitting, "propose", lambda *_, **__: [])
     monkeypatch.setattr(search, "MOST_EMBEDDED", 0)
     monkeypatch.setattr(search, "_from_model", lambda _: embed)
-    traffic = [text + " zzyzx" * (row < 100) for row, text in enumerate(writer.texts(1200))]
+    traffic = [start + text + " zzyzx" * (row < 100) for row, text in enumerate(writer.texts(1200))]
     found = discover(pl.Series(writer.texts(500)), pl.Series(traffic))
     assert ((found.traffic_regions == 1) == (np.arange(1200) < 100)).mean() > 0.995
     assert pickle.loads(pickle.dumps(found.place))(pl.Series(traffic[:1])).tolist() == [1]

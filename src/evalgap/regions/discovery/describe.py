@@ -19,6 +19,7 @@ LONGEST_READ = 2_000
 NAME_PARTS = 4
 LONGEST_PART = 24
 EXAMPLES = 5
+TRAIT_BONUS = 0.25
 
 
 def name(inside: pl.Series, outside: pl.Series) -> str:
@@ -33,6 +34,8 @@ def name(inside: pl.Series, outside: pl.Series) -> str:
         scored = terms.group_by("term", "kind").agg(
             score=(share * (share / (elsewhere + 0.005)).log()).round(2)
         )
+        # "Devanagari script" tells a reader more than one of its words does.
+        scored = scored.with_columns(pl.col("score") * (1 + TRAIT_BONUS * (pl.col("kind") == 0)))
         term, _, score = scored.sort(-pl.col("score"), "kind", "term").row(0)
         if parts and score <= 0.05:
             break

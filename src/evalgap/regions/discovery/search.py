@@ -119,11 +119,10 @@ def _topic_rules(
         return []
     rows = sample.rows[places]
     whole = texts.gather(rows)
-    own = candidates.boilerplate.remove(whole)
-    # Boilerplate was found knowing the sides. Topics are tested only if that made no difference.
-    if not own.equals(find_boilerplate(whole, whole).remove(whole)):
-        return []
-    vectors = unit_length(embed(rows, own))
+    # The test needs passages that were found without knowing the sides. A start or an end is cut
+    # only if nearly all of a side has it, which in one population both sides then do.
+    blindly = replace(candidates.boilerplate, passages=find_boilerplate(whole, whole).passages)
+    vectors = unit_length(embed(rows, blindly.remove(whole)))
     in_eval, in_traffic = (
         np.isin(sample.families[places], sample.families[side])
         for side in (sample.in_eval, ~sample.in_eval)
