@@ -19,7 +19,14 @@ LONGEST_READ = 2_000
 NAME_PARTS = 4
 LONGEST_PART = 24
 EXAMPLES = 5
-TRAIT_BONUS = 0.25
+# "Devanagari script" tells a reader more than one of its words, and an apostrophe far less.
+_WORTH = (
+    pl.when(pl.col("kind") == 0)
+    .then(1.25)
+    .when(pl.col("term").str.contains(r"^[a-z'’\".,-]$"))
+    .then(0.3)
+    .otherwise(1.0)
+)
 
 
 def name(inside: pl.Series, outside: pl.Series) -> str:
@@ -34,8 +41,7 @@ def name(inside: pl.Series, outside: pl.Series) -> str:
         scored = terms.group_by("term", "kind").agg(
             score=(share * (share / (elsewhere + 0.005)).log()).round(2)
         )
-        # "Devanagari script" tells a reader more than one of its words does.
-        scored = scored.with_columns(pl.col("score") * (1 + TRAIT_BONUS * (pl.col("kind") == 0)))
+        scored = scored.with_columns(pl.col("score") * _WORTH)
         term, _, score = scored.sort(-pl.col("score"), "kind", "term").row(0)
         if parts and score <= 0.05:
             break
