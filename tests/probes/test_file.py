@@ -27,9 +27,10 @@ def test_version_1_opens_and_keeps_its_id():
     assert probe.score([[2.0, 1.0, 4.0]]).tolist() == [0.75]
 
 
-def test_version_1_still_knows_its_texts():
+def test_version_1_still_knows_its_texts(tmp_path):
+    probe = load_probe(changed(tmp_path, text_digests=["6be3b1199eb44778"]))
     texts = pl.DataFrame({"text": ["Where is my cafe\u0301  card?", "Where is my card?", None]})
-    known = texts.select(is_familiar(load_probe(VERSION_1).text_digests))
+    known = texts.select(is_familiar(probe.text_digests))
     assert known.to_series().to_list() == [True, False, False]
 
 

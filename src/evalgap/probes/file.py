@@ -102,8 +102,8 @@ class Probe(Direction):
     # How many layers the activations had, or the model has with its embeddings.
     layers: PositiveInt
     calibration: Calibration
-    # Of the texts that it was fitted, chosen or calibrated on.
-    text_digests: Annotated[tuple[str, ...], Field(repr=False)]
+    # Of the texts that it was fitted, chosen or calibrated on. A file may lack them.
+    text_digests: Annotated[tuple[str, ...], Field(repr=False)] = ()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
