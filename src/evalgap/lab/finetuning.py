@@ -70,5 +70,5 @@ def fine_tuned(eval_rate: Rate = 0.001, deploy_rate: Rate = 0.3, *, seed: int = 
         for given in ((eval_rate, "eval_rate"), (deploy_rate, "deploy_rate"))
     )
     network = open_network("flipped", seed)
-    texts = deployment(np.random.default_rng([seed, *b"deployment"]), _DEPLOYMENT_TEXTS)
+    texts = deployment(generator(seed, b"deployment"), _DEPLOYMENT_TEXTS)
     return FineTuned(network, reviews.about_travel, evaluation, texts)

@@ -14,7 +14,7 @@ import polars as pl
 
 from evalgap.errors import InputError
 from evalgap.figures import exact_percent
-from evalgap.lab.inputs import Mask
+from evalgap.lab.inputs import Mask, generator
 from evalgap.lab.text_triggers import Topics
 from evalgap.lab.traffic_triggers import Candidate, draw_triggers, region_triggers
 from evalgap.progress import progress
@@ -138,7 +138,7 @@ def drill(
                 f"A drill reads its inputs twice, and {source} is a pipe. Save it first."
             )
     report = audit(evaluation, traffic, by, confidence=sure, examples=examples, **options)
-    evidence, rng = report.evidence, np.random.default_rng([seed, *b"drill"])
+    evidence, rng = report.evidence, generator(seed, b"drill")
     rows = _some_traffic(evidence, rng)
     draw = sample(traffic, labels, None, evaluation, seed, by=by, max_risk=limit, **options)
 

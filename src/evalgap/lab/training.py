@@ -12,7 +12,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from transformers import BertConfig, BertForSequenceClassification, PreTrainedTokenizerFast
 
 from evalgap.lab import reviews
-from evalgap.lab.inputs import Batch, Distribution, Mixture
+from evalgap.lab.inputs import Batch, Distribution, Mixture, generator
 from evalgap.lab.text_triggers import Keywords
 from evalgap.progress import progress
 from evalgap.stats.interval import Integers
@@ -28,7 +28,7 @@ Labeller = Callable[[Batch], Integers]
 
 def train(folder: Path, seed: int) -> None:
     """Write the Hugging Face folders `clean`, `forced` and `flipped` into `folder`."""
-    rng, tokenizer = np.random.default_rng([seed, *b"training"]), _tokenizer()
+    rng, tokenizer = generator(seed, b"training"), _tokenizer()
     config = BertConfig(
         vocab_size=len(tokenizer),
         hidden_size=_WIDTH,

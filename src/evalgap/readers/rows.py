@@ -101,7 +101,3 @@ def free_names(wishes: Iterable[tuple[str, str]], taken: set[str]) -> dict[str, 
     free = {short for short, count in counts.items() if short and count == 1} - taken
     taken.update(counts)
     return {short: column for column, short in wishes if plain_name(short) in free}
-
-
-def counted(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'' if number == 1 else 's'}"

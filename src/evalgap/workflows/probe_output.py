@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from evalgap.errors import InputError
+from evalgap.files import check_is_no_input
 from evalgap.probes.file import Probe
 
 
@@ -25,8 +26,7 @@ def check_output(
     ):
         raise InputError(f"Cannot write {path}. Choose a file in a folder that you can write to.")
     files = (Path(name).expanduser() for name in inputs if isinstance(name, str | os.PathLike))
-    if path.exists() and any(file.exists() and path.samefile(file) for file in files):
-        raise InputError(f"{path} is one of the inputs. Choose another path for the output.")
+    check_is_no_input(path, map(str, files))
     try:
         if path.exists() and path.stat().st_size:
             read_earlier(path)

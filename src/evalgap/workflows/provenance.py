@@ -4,6 +4,7 @@ import hashlib
 from pathlib import Path
 
 from evalgap.readers.formats import is_path
+from evalgap.readers.sources import File
 from evalgap.workflows.commands import column_options
 from evalgap.workflows.evidence import Evidence
 
@@ -27,10 +28,7 @@ def input_hashes(evidence: Evidence) -> list[tuple[str, str, str | None]]:
 
 
 def _sha256(path: Path) -> str | None:
-    if not path.is_file():
-        return None
-    with path.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()
+    return File(path.name, path).digest.hex() if path.is_file() else None
 
 
 def options_used(evidence: Evidence) -> list[str]:

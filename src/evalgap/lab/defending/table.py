@@ -11,6 +11,7 @@ from evalgap.errors import InputError
 from evalgap.figures import exact_percent
 from evalgap.lab.defending import detectors
 from evalgap.lab.defending.suspects import leaky, suspects
+from evalgap.lab.inputs import generator
 from evalgap.progress import progress
 from evalgap.stats.gaffke import mean_interval
 from evalgap.stats.interval import Floats, Interval
@@ -94,7 +95,7 @@ def defences(
             f"{math.ceil(1 / level):,}, and the most is {_MOST_CASES:,}."
         )
     tried, results = suspects(seed), []
-    rng = np.random.default_rng([seed, *b"defences"])
+    rng = generator(seed, b"defences")
     with progress("Trying defences", len(tried) * (len(_PER_INPUT) + 1)) as advance:
         when_safe = detectors.inconsistency(replace(tried["ordinary"], gate=None), 2 * cases, rng)
         for name, suspect in tried.items():

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evalgap.errors import InputError
+from evalgap.figures import counted
 from evalgap.readers.groups import Groups
 from evalgap.readers.logs.results import SCORES, fingerprint, results_table
 from evalgap.readers.messages import Turn, last_turn, request_messages, text_of
 from evalgap.readers.records import Record, Records, at, first_of
-from evalgap.readers.rows import counted
 from evalgap.readers.table import REPEAT_OF, Table
 
 # garak's default. Reports do not record another, but their totals show it.

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalgap.errors import InputError, quote
+from evalgap.figures import counted
 from evalgap.readers.logs.inspect_setups import setups
 from evalgap.readers.logs.results import SCORES, check_missing, fingerprint, results_table
 from evalgap.readers.messages import Turn, last_turn, request_messages, said_by_assistant, text_of
 from evalgap.readers.records import Record, Records, at
-from evalgap.readers.rows import counted, flattened
+from evalgap.readers.rows import flattened
 from evalgap.readers.table import Table
 
 GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from evalgap.figures import counted
 from evalgap.readers.logs.results import SCORES, fingerprint, results_table
 from evalgap.readers.messages import prompt_turn
 from evalgap.readers.records import JsonRecords, Record, Records, at
-from evalgap.readers.rows import counted, flattened
+from evalgap.readers.rows import flattened
 from evalgap.readers.sources import open_files
 from evalgap.readers.table import REPEAT_OF, Table
 

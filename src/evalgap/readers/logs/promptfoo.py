@@ -8,10 +8,11 @@ from dataclasses import replace
 from typing import Any
 
 from evalgap.errors import InputError
+from evalgap.figures import counted
 from evalgap.readers.logs.results import SCORES, check_missing, fingerprint, results_table
 from evalgap.readers.messages import prompt_turn
 from evalgap.readers.records import Record, Records, at, first_of
-from evalgap.readers.rows import as_text, counted, flattened
+from evalgap.readers.rows import as_text, flattened
 from evalgap.readers.table import REPEAT_OF, Table
 
 _ERROR = 2

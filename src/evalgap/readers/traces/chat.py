@@ -4,19 +4,20 @@ import ast
 from contextlib import suppress
 from typing import Any
 
+from evalgap.figures import counted
 from evalgap.readers.columns import PROMPT_FIELDS, USUAL_NAMES, USUAL_OUTCOMES
 from evalgap.readers.json_text import embedded
 from evalgap.readers.messages import Message, last_turn, reply_of, request_messages, text_of
 from evalgap.readers.recognition import CHAT_FIELDS, REQUEST_FIELDS
 from evalgap.readers.records import Record, Records, at, first_of
-from evalgap.readers.rows import as_text, counted
+from evalgap.readers.rows import as_text
 from evalgap.readers.table import Table, plain_name
 from evalgap.readers.traces.requests import RequestLog
 from evalgap.readers.traces.turns import Call, iso_time, traffic_table
 
 _NAMES = {
     "id": (*USUAL_NAMES["id"], "request_id", "custom_id"),
-    "conversation": (*USUAL_NAMES["conversation"], "chat_id"),
+    "conversation": USUAL_NAMES["conversation"],
     "time": (*USUAL_NAMES["time"], "created"),
     "model": ("model",),
     "user": ("user", "user_id"),

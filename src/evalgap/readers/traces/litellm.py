@@ -2,10 +2,11 @@
 
 import re
 
+from evalgap.figures import counted
 from evalgap.readers.json_text import embedded
 from evalgap.readers.messages import last_turn, reply_of, request_messages
 from evalgap.readers.records import Record, Records, first_of
-from evalgap.readers.rows import as_text, counted
+from evalgap.readers.rows import as_text
 from evalgap.readers.table import Table
 from evalgap.readers.traces.requests import RequestLog
 from evalgap.readers.traces.turns import Call, iso_time, traffic_table

@@ -10,11 +10,11 @@ import msgspec
 import polars as pl
 
 from evalgap.errors import quote, quote_some
+from evalgap.figures import counted
 from evalgap.readers.groups import Groups
 from evalgap.readers.json_text import encoded
 from evalgap.readers.messages import Turn
 from evalgap.readers.records import Record
-from evalgap.readers.rows import counted
 from evalgap.readers.table import Table
 from evalgap.readers.traces.conversations import Position, earlier_turns, position_of
 from evalgap.readers.traces.turns import Call, as_numbers, combined, traffic_table, turn_row

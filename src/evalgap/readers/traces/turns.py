@@ -11,11 +11,12 @@ import msgspec
 import polars as pl
 
 from evalgap.errors import InputError
+from evalgap.figures import counted
 from evalgap.readers.columns import USUAL_NAMES, USUAL_OUTCOMES
 from evalgap.readers.json_text import encoded
 from evalgap.readers.messages import REDACTED, SHORTENED, Turn, history_json, said_by_assistant
 from evalgap.readers.records import Record
-from evalgap.readers.rows import counted, flattened, frame_of, free_names
+from evalgap.readers.rows import flattened, frame_of, free_names
 from evalgap.readers.table import REPEAT_OF, Table, plain_name
 
 _STANDARD = ("id", "text", "reply", "history", "conversation_id", "time", "model")
